@@ -1,0 +1,31 @@
+"""A small autograd framework on NumPy that behaves as PyTorch does."""
+
+from math import e, inf, nan, pi
+
+from . import autograd, nn, optim, random, utils
+from ._tensor import Size, Tensor
+from .core import is_tensor
+from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .devices import device
+from .dtypes import bool_ as bool
+from .dtypes import (
+    dtype, finfo, float16, float32, float64, get_default_dtype, int8, int16, int32, int64, set_default_dtype, uint8,
+)  # fmt: skip
+from .ops.arithmetic import *
+from .ops.comparison import *
+from .ops.creation import *
+from .ops.cumulative import *
+from .ops.indexing import *
+from .ops.normalizers import *
+from .ops.pointwise import *
+from .ops.products import *
+from .ops.reduction import *
+from .ops.sampling import *
+from .ops.selection import *
+from .ops.shape import *
+from .printing import set_printoptions
+from .random import *
+
+__version__ = "0.1.0"
+
+half, float, double, short, int, long = float16, float32, float64, int16, int32, int64

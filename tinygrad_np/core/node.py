@@ -1,0 +1,124 @@
+"""A node of the graph: one application of an op, with what its derivative needs."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..dtypes import NumpyDtype
+from .tensor_base import alias, is_tensor
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+    from ..engine import BackwardPass
+    from .op import Array, Op
+
+OUT, SHAPE, GRAD = -3, -2, -1  # a rule picks its arguments from [*inputs, *kept, out, shape, g]
+_countdown = itertools.count(0, -1)
+
+Saved = tuple[int, Any, list[int], int]  # position in that list, array, its version counter, the count when saved
+
+
+class Constant(NamedTuple):
+    """Stands for an input that needs no gradient, so that the graph can be drawn without keeping its memory."""
+
+    shape: tuple[int, ...]
+    dtype: NumpyDtype
+    tensor: weakref.ref[Tensor]
+
+
+class Node:
+    """A tensor's `grad_fn`. It points only at older nodes and never at its result, so the graph has no cycles."""
+
+    __slots__ = (
+        "op", "inputs", "edges", "saved", "kept", "shape", "dtype", "order", "hooks", "retained", "__weakref__",
+    )  # fmt: skip
+
+    def __init__(self, op: Op, inputs: list[Any], edges: list[int], saved: list[Saved], kept: Any, out: Array) -> None:
+        self.op = op
+        self.inputs = inputs  # for each argument: the Node that made it, a leaf Tensor, a Constant or a plain value
+        self.edges = edges  # the positions in `inputs` that get a gradient
+        self.saved: list[Saved] | None = saved  # None once freed
+        self.kept = kept  # the intermediates that `op.keeps` names
+        self.shape: tuple[int, ...] = out.shape
+        self.dtype: NumpyDtype = out.dtype
+        self.order = next(_countdown)  # the newest node sorts first
+        self.hooks: dict[object, Callable[[Tensor], Tensor | None]] | None = None
+        self.retained: weakref.ref[Tensor] | None = None  # the result, if it asked to keep its gradient
+
+    def backward(self, g: Array, engine: BackwardPass) -> None:
+        """Sends each input its share of `g`, the gradient of this node's result."""
+        op, inputs, saved = self.op, self.inputs, self.saved
+        if saved is None:
+            raise self.freed_error()
+        values = [*inputs, *self.kept, None, inputs[0].shape if op.reads_shape else None, g]
+        for position, array, counter, version in saved:
+            if counter[0] != version:
+                raise self.modified_error(array, counter[0], version)
+            values[position] = self._as_tensor(position, array, counter) if engine.create_graph else array
+        if op.keeps and engine.create_graph:  # kept arrays would be constants to a second derivative
+            values[len(inputs) : OUT] = op.forward(*values[: len(inputs)])[1:]
+
+        rules, wanted = op.rules(len(inputs)), engine.wanted
+        if op.joint:
+            grads = engine.run(op.joint, *rules[0].pick(values))
+        for position in self.edges:
+            if wanted is None or inputs[position] in wanted:
+                rule = rules[position]
+                grad = grads[position] if op.joint else engine.run(rule.function, *rule.pick(values))
+                engine.send(inputs[position], grad, grad is not g)
+        if saved and not engine.retain_graph:
+            self.saved, self.kept = None, ()
+
+    def _as_tensor(self, position: int, array: Any, counter: list[int]) -> Any:
+        """A saved value with its history, so that what a rule computes from it is differentiable too."""
+        source = self if position == OUT else self.inputs[position]
+        if isinstance(source, Constant):
+            return alias(array, counter)
+        return alias(array, counter, source) if isinstance(source, Node) else source
+
+    def freed_error(self) -> RuntimeError:
+        return RuntimeError(
+            f"Trying to backward through the graph a second time: the values that {self.op.name} saved have been "
+            "freed. Pass retain_graph=True to the first backward() or grad(), or detach() what you carry over."
+        )
+
+    def modified_error(self, array: Any, version: int, expected: int) -> RuntimeError:
+        return RuntimeError(
+            "one of the variables needed for gradient computation has been modified by an inplace operation: "
+            f"the {array.dtype} tensor of shape {list(array.shape)} that {self.op.name} ({self.name()}) saved is at "
+            f"version {version}; expected version {expected}. Change a clone() of it, or use the out-of-place op."
+        )
+
+    def name(self) -> str:
+        """PyTorch's name for this node, such as `MulBackward0`."""
+        return self.op.grad_fn
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | AccumulateGrad | None, int], ...]:
+        """Where the gradient of each tensor input goes, in PyTorch's form."""
+        sources = (each for each in self.inputs if isinstance(each, Node | Constant) or is_tensor(each))
+        return tuple(
+            (AccumulateGrad(each) if is_tensor(each) else each if isinstance(each, Node) else None, 0)
+            for each in sources
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} object at {id(self):#x}>"
+
+
+class AccumulateGrad:
+    """How a leaf appears in `next_functions`."""
+
+    next_functions = ()
+
+    def __init__(self, variable: Tensor) -> None:
+        self.variable = variable
+
+    def name(self) -> str:
+        return "torch::autograd::AccumulateGrad"
+
+    def __repr__(self) -> str:
+        return f"<AccumulateGrad object at {id(self):#x}>"

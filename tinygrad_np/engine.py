@@ -1,0 +1,260 @@
+"""The backward pass: visits the graph from the newest node to the oldest, adding up gradients."""
+
+from __future__ import annotations
+
+import heapq
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from .core import Array, Node, is_tensor, requires_grad, state, wrap
+from .core.modes import set_grad_enabled
+from .dtypes import NumpyDtype
+from .ops.arguments import Shape, convert
+from .ops.indexing import Region, add_at, add_into
+from .ops.reduction import total
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+Target: TypeAlias = "Node | Tensor"  # where a gradient goes: the node that made a tensor, or a leaf
+Tensors: TypeAlias = "Tensor | Sequence[Tensor]"
+Seeds: TypeAlias = "Tensor | Sequence[Tensor | None] | None"
+
+
+def _conform(grad: Array, shape: Shape, dtype: NumpyDtype) -> Array:
+    """Undoes the broadcasting and promotion of the forward pass."""
+    if grad.shape != shape:
+        added = grad.ndim - len(shape)
+        dims = tuple(at for at in range(grad.ndim) if at < added or shape[at - added] != grad.shape[at])
+        grad = total(grad, dims, len(dims) > added)
+        grad = grad if grad.shape == shape else grad.reshape(shape)
+    return grad if np.dtype(grad.dtype) == dtype else convert(grad, dtype)
+
+
+def _c_copy(array: Any) -> Any:
+    return np.array(array, order="C")
+
+
+class BackwardPass:
+    """One pass. Gradients are ndarrays, or Tensors under `create_graph`."""
+
+    def __init__(self, retain_graph: bool, create_graph: bool) -> None:
+        self.retain_graph, self.create_graph = retain_graph, create_graph
+        self.run: Callable[..., Any] = operator.call if create_graph else state.context().run
+        self.heap: list[tuple[int, Node]] = []
+        self.pending: dict[Target, Array] = {}
+        self.owned: set[Target] = set()  # those whose pending gradient is in memory that nothing else can see
+        self.wanted: set[Target] | None = None  # with `inputs`: those on a path to one of them
+        self.captured: dict[Target, Tensor | None] | None = None  # with `inputs`: their gradients
+
+    def send(self, target: Target, grad: Array, fresh: bool = False) -> None:
+        """Adds to the gradient of `target`. `fresh` says that a rule has just computed `grad`."""
+        so_far = self.pending.get(target)
+        like: Any = target
+        if not isinstance(target, Node):
+            like = target._array
+        elif so_far is None:
+            heapq.heappush(self.heap, (target.order, target))
+
+        if type(grad) is Region:
+            self.pending[target] = self._add_region(target, so_far, grad, like)
+            return
+        if grad.shape != like.shape or grad.dtype != like.dtype:
+            grad, fresh = self.run(_conform, grad, like.shape, like.dtype), True
+        if self.create_graph:
+            self.pending[target] = grad if so_far is None else so_far + grad
+        elif so_far is None:
+            self.pending[target] = grad
+            if fresh and grad.base is None:
+                self.owned.add(target)
+        else:
+            self.pending[target] = self.run(operator.iadd if target in self.owned else operator.add, so_far, grad)
+            self.owned.add(target)
+
+    def _add_region(self, target: Target, so_far: Array, region: Region, like: Any) -> Array:
+        if so_far is None:
+            so_far = state.context().run(np.zeros, like.shape, like.dtype)
+            so_far = wrap(so_far) if self.create_graph else so_far
+        elif not self.create_graph and (target not in self.owned or so_far.ndim == 0):
+            so_far = self.run(_c_copy, so_far)
+        if self.create_graph:
+            return add_at(so_far, region.values, *region.key)
+        self.owned.add(target)
+        return self.run(add_into, so_far, region.values, *region.key)
+
+    def take(self, target: Target) -> Array:
+        """The finished gradient of `target`, after its hooks; None if it got none."""
+        grad = self.pending.pop(target, None)
+        if grad is None:
+            return None
+        is_node = isinstance(target, Node)
+        hooks = target.hooks if is_node else target._hooks  # type: ignore[union-attr]
+        if hooks:
+            self.owned.discard(target)
+            grad = self._call_hooks(list(hooks.values()), grad)
+        if self.captured is not None:
+            if target in self.captured:
+                self.captured[target] = self._own(target, grad)
+        elif not is_node:
+            self.store(target, self._own(target, grad))  # type: ignore[arg-type]
+        if is_node and target.retained and (tensor := target.retained()) is not None:  # type: ignore[union-attr]
+            self.store(tensor, self._own(target, grad))
+        return grad
+
+    def _call_hooks(self, hooks: list[Callable[[Tensor], Tensor | None]], grad: Array) -> Array:
+        tensor = grad.clone() if self.create_graph else wrap(self.run(_c_copy, grad))  # a hook may write to it
+        for hook in hooks:
+            replacement = hook(tensor)
+            if replacement is not None:
+                if not is_tensor(replacement) or (replacement.shape, replacement.dtype) != (tensor.shape, tensor.dtype):
+                    raise RuntimeError(f"a hook must return None or a {tensor.dtype} tensor of {tensor.shape}")
+                tensor = replacement
+        return tensor if self.create_graph else tensor._array
+
+    def _own(self, target: Target, grad: Array) -> Tensor:
+        """A gradient to hand out, in writable memory of its own."""
+        if self.create_graph:
+            return grad.clone().contiguous()  # type: ignore[no-any-return]
+        if target in self.owned and is_tensor(target) and grad.flags.c_contiguous:
+            return wrap(grad)
+        return wrap(self.run(_c_copy, grad))
+
+    def store(self, tensor: Tensor, grad: Tensor) -> None:
+        """Adds `grad` to `tensor.grad`."""
+        if tensor._grad is None:
+            tensor._grad = grad
+        elif self.create_graph:
+            tensor._grad = tensor._grad + grad
+        else:
+            tensor._grad.add_(grad)
+
+    def propagate(self, roots: list[Target], seeds: list[Tensor], inputs: list[Target] | None) -> None:
+        if inputs is not None:
+            self.captured, self.wanted = dict.fromkeys(inputs), _leading_to(inputs, roots)
+        outer_mode, state.grad_enabled = state.grad_enabled, self.create_graph
+        try:
+            for root, seed in zip(roots, seeds):
+                if self.wanted is None or root in self.wanted:
+                    self.send(root, seed if self.create_graph else seed._array)
+            heap, wanted = self.heap, self.wanted
+            while heap:  # every user of a node is newer than it, so its gradient is complete when its turn comes
+                node = heapq.heappop(heap)[1]
+                grad = self.take(node)
+                if grad is not None and (wanted is None or any(node.inputs[at] in wanted for at in node.edges)):
+                    node.backward(grad, self)
+            for leaf in list(self.pending):
+                if leaf._requires_grad:  # type: ignore[union-attr]
+                    self.take(leaf)
+        finally:
+            state.grad_enabled = outer_mode
+
+
+def _leading_to(inputs: list[Target], roots: list[Target]) -> set[Target]:
+    """The inputs, and every node below `roots` from which a gradient can reach one."""
+    wanted = set(inputs)
+    for node in sorted(nodes_below(roots), key=lambda node: -node.order):
+        if any(node.inputs[at] in wanted for at in node.edges):
+            wanted.add(node)
+    return wanted
+
+
+def nodes_below(roots: Sequence[Target]) -> set[Node]:
+    """All the nodes of the graph that ends in `roots`."""
+    found, stack = set(), list(roots)
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Node) and node not in found:
+            found.add(node)
+            stack += [node.inputs[at] for at in node.edges]
+    return found
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if is_tensor(tensors) else list(tensors)
+
+
+def _targets(tensors: list[Tensor], role: str) -> list[Target]:
+    if not tensors:
+        raise RuntimeError(f"the list of {role} cannot be empty")
+    for position, tensor in enumerate(tensors):
+        if not requires_grad(tensor):
+            raise RuntimeError(f"element {position} of {role} does not require grad and does not have a grad_fn")
+    return [tensor._node or tensor for tensor in tensors]
+
+
+def _seed(output: Tensor, seed: Tensor | None) -> Tensor:
+    array = output._array
+    if seed is None:
+        if array.size != 1:
+            raise RuntimeError(f"grad can be implicitly created only for scalar outputs, not for {output.shape}")
+        return wrap(state.context().run(np.array, 1, array.dtype).reshape(array.shape))
+    if not is_tensor(seed):
+        raise TypeError(f"gradients can be either Tensors or None, but got {type(seed).__name__}")
+    if seed._array.shape != array.shape:
+        raise RuntimeError(f"Mismatch in shape: the gradient has {seed.shape} and the output has {output.shape}")
+    return seed
+
+
+def _differentiate(
+    outputs: Tensors, seeds: Seeds, inputs: list[Tensor] | None, retain_graph: bool | None, create_graph: bool
+) -> tuple[BackwardPass, list[Tensor | None]]:
+    tensors = _listed(outputs)
+    given = [None] * len(tensors) if seeds is None else _listed(seeds)
+    if len(given) != len(tensors):
+        raise RuntimeError(f"got {len(tensors)} tensors and {len(given)} gradients")
+    roots, targets = _targets(tensors, "tensors"), None if inputs is None else _targets(inputs, "inputs")
+    engine = BackwardPass(create_graph if retain_graph is None else retain_graph, create_graph)
+    engine.propagate(roots, list(map(_seed, tensors, given)), targets)
+    return engine, [engine.captured[target] for target in targets] if targets and engine.captured else []
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    grad_variables: None = None,
+    inputs: Tensors | None = None,
+) -> None:
+    """Adds the gradient of `tensors` to the `.grad` of every leaf, or of the `inputs` alone."""
+    if grad_variables is not None:
+        raise NotImplementedError("backward() does not support grad_variables; use grad_tensors")
+    chosen = None if inputs is None else list(dict.fromkeys(_listed(inputs)))
+    engine, grads = _differentiate(tensors, grad_tensors, chosen, retain_graph, create_graph)
+    if chosen:
+        with set_grad_enabled(create_graph):
+            for tensor, found in zip(chosen, grads):
+                if found is not None and not (tensor._node and tensor._node.retained):
+                    engine.store(tensor, found)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """Returns the gradient of `outputs` for each of `inputs`, and leaves `.grad` alone."""
+    if is_grads_batched or not only_inputs:
+        raise NotImplementedError("grad() supports neither is_grads_batched=True nor only_inputs=False")
+    if materialize_grads and allow_unused is False:
+        raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
+    chosen = _listed(inputs)
+    _, grads = _differentiate(outputs, grad_outputs, chosen, retain_graph, create_graph)
+    for position, tensor in enumerate(chosen):
+        if grads[position] is None and materialize_grads:
+            grads[position] = tensor.new_zeros(tensor.shape, requires_grad=create_graph)
+        elif grads[position] is None and not allow_unused:
+            raise RuntimeError(
+                f"The differentiated Tensor at index {position} appears to not have been used in the graph. "
+                "Set allow_unused=True if this is the desired behavior."
+            )
+    return tuple(grads)

@@ -1,0 +1,152 @@
+"""Reading the arguments of public functions the way PyTorch does: keywords, dims, sizes and dtype promotion."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+
+from ..core import Op, TensorBase, apply, wrap
+from ..dtypes import NumpyDtype, dtype, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+P, R = ParamSpec("P"), TypeVar("R")
+Operand: TypeAlias = "Tensor | np.ndarray[Any, Any] | float"
+Dims: TypeAlias = int | Sequence[int] | None
+Shape: TypeAlias = tuple[int, ...]
+
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_UNSUPPORTED_KEYWORDS = ("out", "layout", "memory_format", "names")
+
+
+def public(function: Callable[P, R]) -> Callable[P, R]:
+    """Adds what all public functions share: NumPy's keyword spellings, and clear refusals."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> R:
+        try:
+            if not kwargs:
+                return function(*args)  # type: ignore[call-arg]
+            refuse(function.__name__, **{name: kwargs.pop(name) for name in _UNSUPPORTED_KEYWORDS if name in kwargs})
+            return function(*args, **{_NUMPY_KEYWORDS.get(name, name): value for name, value in kwargs.items()})
+        except AttributeError as error:
+            if error.name not in TensorBase.__slots__:
+                raise
+            raise TypeError(f"{function.__name__}() expected a Tensor, not {type(error.obj).__name__}") from None
+
+    return call
+
+
+def refuse(owner: str, **arguments: object) -> None:
+    """Raises for any of PyTorch's arguments that we don't support, unless it is None or False."""
+    for name, value in arguments.items():
+        if value is not None and value is not False:
+            raise NotImplementedError(f"{owner}() does not support the argument {name}")
+
+
+def axis(dim: int, ndim: int) -> int:
+    """`dim` counted from the front. A 0-d tensor accepts 0 and -1."""
+    dim, limit = operator.index(dim), ndim or 1
+    if not -limit <= dim < limit:
+        raise IndexError(f"Dimension out of range (expected to be in range of [{-limit}, {limit - 1}], but got {dim})")
+    return dim % limit
+
+
+def axes(dim: Dims, ndim: int) -> Shape:
+    """The axes that `dim` names, sorted. None, or an empty sequence, names them all."""
+    dims = dim if isinstance(dim, list | tuple) else () if dim is None else (dim,)
+    found = sorted([axis(each, ndim) for each in dims])  # type: ignore[arg-type]
+    if len(set(found)) < len(found):
+        raise RuntimeError(f"a dim appears multiple times in the list of dims {list(dims)}")
+    return tuple(found if found and ndim else range(ndim))
+
+
+def integers(positional: tuple[Any, ...], keyword: Sequence[int] | None = None) -> Shape:
+    """Sizes or dims, given as `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    if len(positional) == 1 and isinstance(positional[0], list | tuple):
+        positional = tuple(positional[0])
+    return tuple(map(operator.index, positional if keyword is None else keyword))
+
+
+def _astype(x: Any, target: NumpyDtype) -> Any:
+    return x.astype(target)
+
+
+convert = Op("to", _astype, grad_fn="ToCopyBackward0", x=lambda g: g)
+_convert_to_discrete = Op("to", _astype)
+
+
+def cast(x: Tensor, target: NumpyDtype) -> Tensor:
+    """`x` as the `target` dtype: `x` itself if it already is."""
+    if x._array.dtype == target:
+        return x
+    return apply(convert if target.kind == "f" else _convert_to_discrete, x, target)
+
+
+def as_dtype(x: Tensor, requested: dtype | None) -> Tensor:
+    """Honours the optional `dtype=` of an op."""
+    return x if requested is None else cast(x, to_numpy_dtype(requested))
+
+
+def floating(x: Tensor) -> Tensor:
+    """Integers and booleans as the default dtype, for ops whose results are fractions."""
+    return x if x._array.dtype.kind == "f" else cast(x, get_default_dtype().dtype)
+
+
+def require_floating(name: str, x: Tensor) -> Tensor:
+    if x._array.dtype.kind != "f":
+        raise RuntimeError(f"{name}() expects a floating-point tensor, got {x.dtype}; convert it with .float()")
+    return x
+
+
+def require_same_dtype(name: str, first: Tensor, *others: Tensor | None) -> None:
+    for other in others:
+        if other is not None and other._array.dtype != first._array.dtype:
+            raise RuntimeError(
+                f"{name}() expects tensors of the same dtype, got {first.dtype} and {other.dtype}. "
+                f"Convert the first with .to({other.dtype}): .float() gives float32, and .double() float64."
+            )
+
+
+def operand(value: Any) -> Any:
+    """A Tensor or a Python number. An ndarray is copied, since no version counter would notice a change to it."""
+    if isinstance(value, TensorBase) or type(value) in (float, int, bool):
+        return value
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        return value.item()
+    if isinstance(value, np.ndarray):
+        return wrap(np.array(value, from_numpy_dtype(value.dtype).dtype))
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    raise TypeError(f"expected a Tensor or a number, not {type(value).__name__}")
+
+
+def promote(x: Any, y: Any) -> tuple[Any, Any]:
+    """Two operands in the dtype that PyTorch computes in. The common cases are settled first."""
+    if isinstance(x, TensorBase):
+        if isinstance(y, TensorBase):
+            if x._array.dtype == y._array.dtype:
+                return x, y
+        elif (type(y) is float or type(y) is int) and x._array.dtype.kind == "f":
+            return x, y
+    elif (type(x) is float or type(x) is int) and isinstance(y, TensorBase) and y._array.dtype.kind == "f":
+        return x, y
+    x, y = promote_all(x, y)
+    return x, y
+
+
+def promote_all(*values: Any) -> list[Any]:
+    """Operands in their common dtype. Numbers stay numbers where NumPy would keep that dtype."""
+    operands = [operand(value) for value in values]
+    common = result_dtype(*(each._array if isinstance(each, TensorBase) else each for each in operands))
+    keep_numbers = common.kind == "f" and any(isinstance(each, TensorBase) for each in operands)
+    return [
+        cast(each, common) if isinstance(each, TensorBase)  # type: ignore[arg-type]
+        else each if keep_numbers else wrap(np.array(each).astype(common))
+        for each in operands
+    ]  # fmt: skip

@@ -1,0 +1,161 @@
+"""Arithmetic on two operands, with broadcasting."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core import Array, Op, apply, is_tensor
+from .arguments import Operand, floating, promote, public, require_floating, require_same_dtype
+from .selection import keep, select
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["add", "div", "floor_divide", "lerp", "mul", "pow", "remainder", "sub"]
+
+_add = Op("add", np.add, x=lambda g: g, y=lambda g: g)
+_sub = Op("sub", np.subtract, x=lambda g: g, y=lambda g: -g)
+_rsub = _sub.named("sub", "RsubBackward1")
+_mul = Op("mul", np.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
+_div = Op("div", np.divide, x=lambda g, y: g / y, y=lambda g, x, y: -g * (x / y / y))
+_remainder = Op("remainder", np.remainder, x=lambda g: g, y=lambda g, x, y: -g * (x // y))
+
+
+def _scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
+    x, y = promote(input, other)
+    if isinstance(alpha, float) and is_tensor(y) and y._array.dtype.kind != "f":
+        raise RuntimeError("for integral input tensors, argument alpha must not be a floating point number")
+    return x, y * alpha
+
+
+@public
+def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input + alpha * other."""
+    x, y = promote(input, other) if alpha == 1 else _scaled(input, other, alpha)
+    return apply(_add, x, y)
+
+
+@public
+def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
+    """input - alpha * other."""
+    x, y = promote(input, other) if alpha == 1 else _scaled(input, other, alpha)
+    return apply(_sub if is_tensor(x) else _rsub, x, y)
+
+
+@public
+def mul(input: Operand, other: Operand) -> Tensor:
+    """input * other."""
+    x, y = promote(input, other)
+    return apply(_mul, x, y)
+
+
+def _truncated_quotient(x: Any, y: Any) -> Any:
+    return np.trunc(x / y) if np.result_type(x, y).kind == "f" else (x - np.fmod(x, y)) // y
+
+
+_ROUNDED_DIV = {
+    mode: Op("div", forward, grad_fn="DivBackward2", x=lambda g: keep(g, False), y=lambda g: keep(g, False))
+    for mode, forward in (("floor", np.floor_divide), ("trunc", _truncated_quotient))
+}
+
+
+def _division_operands(input: Operand, other: Operand) -> tuple[Any, Any]:
+    x, y = promote(input, other)
+    if is_tensor(y) and y._array.dtype.kind != "f" and (y == 0).any():
+        raise RuntimeError("ZeroDivisionError: integer division by zero")
+    return x, y
+
+
+@public
+def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """input / other, optionally rounded down ("floor") or towards zero ("trunc")."""
+    if rounding_mode is None:
+        if is_tensor(input) and not is_tensor(other):
+            input = floating(input)  # first, so that 256 doesn't wrap around to a uint8 zero
+        x, y = promote(input, other)
+        if is_tensor(y) and y._array.dtype.kind != "f":
+            x, y = promote(floating(x) if is_tensor(input) else input, floating(y))
+        return apply(_div, x, y)
+    if rounding_mode not in _ROUNDED_DIV:
+        raise RuntimeError(f"div() expects rounding_mode to be None, 'trunc' or 'floor', got {rounding_mode!r}")
+    return apply(_ROUNDED_DIV[rounding_mode], *_division_operands(input, other))
+
+
+@public
+def floor_divide(input: Operand, other: Operand) -> Tensor:
+    """input // other."""
+    return div(input, other, rounding_mode="floor")
+
+
+@public
+def remainder(input: Operand, other: Operand) -> Tensor:
+    """input % other, with the sign of `other`."""
+    return apply(_remainder, *_division_operands(input, other))
+
+
+def _power_of_number(x: Any, exponent: float) -> Any:
+    """np.power is slow, above all on negative bases, so small whole and half powers multiply instead."""
+    if exponent in (-0.5, -1, -2):
+        return 1 / _power_of_number(x, -exponent)
+    if exponent in (2, 3, 4):
+        square = x * x
+        return square if exponent == 2 else square * (x if exponent == 3 else square)
+    return np.sqrt(x) if exponent == 0.5 else x.copy() if exponent == 1 else np.power(x, exponent)
+
+
+def _power(x: Any, y: Any) -> Any:
+    if np.result_type(x, y).kind == "f":
+        return np.power(x, y)
+    return np.where(y < 0, np.power(x, y % 2) * (abs(x) == 1), np.power(x, abs(y)))  # 1 / x**-y, truncated
+
+
+def _power_slope(g: Array, x: Array, exponent: float) -> Array:
+    if exponent == 0:
+        return keep(g, False)
+    return g * (exponent * (x if exponent == 2 else power(x, exponent - 1)))
+
+
+def _exponent_slope(g: Array, x: Array, y: Array, out: Array) -> Array:
+    if isinstance(x, int | float):
+        return g * (out * float(np.log(x)) if x else select(y >= 0, out, -np.inf) * (y < 0))
+    return g * keep(out * np.log(x), (x != 0) | (y < 0))
+
+
+power = Op("pow", _power_of_number, x=_power_slope)
+_pow = Op(
+    "pow", _power, grad_fn="PowBackward1", x=lambda g, x, y: keep(g * (y * x ** (y - 1)), y != 0), y=_exponent_slope
+)
+
+
+@public
+def pow(input: Operand, exponent: Operand) -> Tensor:
+    """input ** exponent."""
+    x, y = promote(input, exponent)
+    if not is_tensor(y):
+        return apply(power, x, y)
+    if isinstance(exponent, int) and exponent < 0 and y._array.dtype.kind != "f":
+        raise RuntimeError("Integers to negative integer powers are not allowed.")
+    return apply(_pow, x, y)
+
+
+def _interpolate(start: Any, end: Any, weight: Any) -> Any:
+    # Measuring from the nearer end makes a weight of 1 give exactly `end`.
+    return np.where(abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
+
+
+_lerp = Op(
+    "lerp",
+    _interpolate,
+    start=lambda g, weight: g * (1 - weight),
+    end=lambda g, weight: g * weight,
+    weight=lambda g, start, end: g * (end - start),
+)
+
+
+@public
+def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
+    """input + weight * (end - input)."""
+    require_same_dtype("lerp", require_floating("lerp", input), end)
+    return apply(_lerp, input, end, promote(input, weight)[1])

@@ -1,0 +1,195 @@
+"""Making tensors: from data, filled with a constant, or as a range."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+
+from .. import dtypes
+from ..core import is_tensor, run, wrap
+from ..devices import Device, require_cpu
+from ..dtypes import NumpyDtype, from_numpy_dtype, result_dtype, scalar_dtype, to_numpy_dtype
+from .arguments import Shape, as_dtype, integers, operand, public
+from .selection import as_element
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like", "linspace", "ones",
+    "ones_like", "tensor", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every function that makes a tensor takes."""
+
+    dtype: dtypes.dtype | None
+    device: Device
+    requires_grad: bool
+    pin_memory: bool
+
+
+def chosen_dtype(options: Options, fallback: NumpyDtype | None = None) -> NumpyDtype:
+    return to_numpy_dtype(options.get("dtype"), fallback)
+
+
+def new_leaf(array: Any, options: Options) -> Tensor:
+    """Wraps a fresh array as `options` ask."""
+    if not options:
+        return wrap(array)
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
+    require_cpu(options.get("device"))
+    return wrap(array).requires_grad_(options.get("requires_grad", False))
+
+
+def like(input: Tensor, options: Options) -> Options:
+    """`options`, with the dtype of `input` as the default."""
+    return {**options, "dtype": options.get("dtype") or from_numpy_dtype(input._array.dtype)}
+
+
+def checked_size(positional: tuple[Any, ...], keyword: Sequence[int] | None = None) -> Shape:
+    size = integers(positional, keyword)
+    if size and min(size) < 0:
+        raise RuntimeError(f"Trying to create tensor with negative dimension {min(size)}: {list(size)}")
+    return size
+
+
+def _unwrapped(data: Any, found: set[NumpyDtype]) -> Any:
+    """Nested data with arrays in place of tensors. Adds the dtype of each element to `found`."""
+    if is_tensor(data):
+        data = data.detach().numpy()
+    if isinstance(data, np.ndarray | np.generic):
+        found.add(data.dtype)
+        return data
+    if isinstance(data, float | int):
+        found.add(scalar_dtype(data))
+        return data
+    if isinstance(data, str | bytes | dict) or not hasattr(data, "__getitem__"):
+        raise (TypeError if isinstance(data, str) else RuntimeError)(f"Could not infer dtype of {type(data).__name__}")
+    if not isinstance(data, list | tuple):
+        return _unwrapped(np.asarray(data) if hasattr(data, "__array__") else list(data), found)
+    kinds = set(map(type, data))
+    if kinds <= {float, int, bool}:
+        found.update(scalar_dtype(kind()) for kind in kinds)
+        return data
+    # As in PyTorch, a one-element tensor in a list counts as a number.
+    return [_unwrapped(item.reshape(()) if is_tensor(item) and item.numel() == 1 else item, found) for item in data]
+
+
+@public
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """A copy of `data`: a number, nested sequences, an array or a tensor. Python floats take the default dtype."""
+    if is_tensor(data):
+        return new_leaf(run(np.array, data._array, chosen_dtype(options, data._array.dtype)), options)
+    found: set[NumpyDtype] = set()
+    data = _unwrapped(data, found)
+    if options.get("dtype") is None or any(each.kind not in "biuf" for each in found):
+        samples = [np.empty(0, from_numpy_dtype(each.newbyteorder("=")).dtype) for each in found]
+        dtype = result_dtype(*samples or [0.0])
+    else:
+        dtype = chosen_dtype(options)
+    try:
+        with np.errstate(all="ignore"):
+            return new_leaf(np.array(data, dtype, order="C"), options)
+    except OverflowError as error:
+        raise RuntimeError(f"value cannot be converted to type {dtype} without overflow: {error}") from None
+
+
+def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
+    """A tensor that shares the memory of `ndarray`."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
+    if not ndarray.dtype.isnative or min(ndarray.strides, default=0) < 0:
+        raise ValueError("from_numpy() can't share an array with negative strides or foreign byte order; use tensor()")
+    return wrap(np.asarray(ndarray).view(from_numpy_dtype(ndarray.dtype).dtype))
+
+
+def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: Device = None) -> Tensor:
+    """Like `tensor`, but shares memory and history where it can."""
+    require_cpu(device)
+    if isinstance(data, np.ndarray) and (dtype is None or data.dtype == to_numpy_dtype(dtype)):
+        return from_numpy(data)
+    return as_dtype(data, dtype) if is_tensor(data) else tensor(data, dtype=dtype)
+
+
+@public
+def full(size: Sequence[int], fill_value: float | Tensor, **options: Unpack[Options]) -> Tensor:
+    """A tensor filled with `fill_value`, whose type decides the dtype."""
+    number = fill_value.item() if is_tensor(fill_value) else operand(fill_value)
+    dtype = chosen_dtype(options, scalar_dtype(number))
+    return new_leaf(run(np.full, checked_size((), size), as_element(number, dtype), dtype), options)
+
+
+@public
+def zeros(*sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of zeros."""
+    return new_leaf(run(np.zeros, checked_size(sizes, size), chosen_dtype(options)), options)
+
+
+@public
+def ones(*sizes: int | Sequence[int], size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of ones."""
+    return new_leaf(run(np.ones, checked_size(sizes, size), chosen_dtype(options)), options)
+
+
+@public
+def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
+    """`full`, with the shape and dtype of `input`."""
+    return full(input._array.shape, fill_value, **like(input, options))
+
+
+@public
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """`zeros`, with the shape and dtype of `input`."""
+    return zeros(input._array.shape, **like(input, options))
+
+
+@public
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """`ones`, with the shape and dtype of `input`."""
+    return ones(input._array.shape, **like(input, options))
+
+
+empty, empty_like = zeros, zeros_like  # fresh pages are zero anyway, and leftover memory makes runs unrepeatable
+
+
+@public
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """A matrix with ones on its diagonal."""
+    rows, columns = checked_size((n, n if m is None else m))
+    return new_leaf(run(np.eye, rows, columns, 0, chosen_dtype(options)), options)
+
+
+def _numbers(*values: Any) -> list[Any]:
+    return [value.item() if is_tensor(value) else operand(value) for value in values]
+
+
+@public
+def arange(start: float = 0, end: float | None = None, step: float = 1, **options: Unpack[Options]) -> Tensor:
+    """The values from `start` up to, but without, `end`. A single argument is the end."""
+    start, end, step = _numbers(*((0, start) if end is None else (start, end)), step)
+    if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
+        raise RuntimeError(f"arange() can't get from {start} to {end} in steps of {step}")
+    dtype = chosen_dtype(options, result_dtype(start, end, step, 0))
+    if dtype == np.int64 and int(step):
+        length = len(range(int(start), int(end), int(step)))
+    else:
+        length = math.ceil((end - start) / step)
+    if dtype.kind != "f":
+        start, step = int(start), int(step)
+    return new_leaf(run(lambda: (np.arange(length) * step + start).astype(dtype, copy=False)), options)
+
+
+@public
+def linspace(start: float | Tensor, end: float | Tensor, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`."""
+    if steps < 0:
+        raise RuntimeError(f"linspace(): the number of steps must be non-negative, got {steps}")
+    dtype = chosen_dtype(options)
+    first, last = (number if dtype.kind == "f" else int(number) for number in _numbers(start, end))
+    return new_leaf(run(lambda: np.linspace(first, last, steps).astype(dtype)), options)

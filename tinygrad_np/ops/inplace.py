@@ -1,0 +1,205 @@
+"""Writing into a tensor. Every write checks that it is allowed, updates the history and counts a new version."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core import Array, Op, alias, apply, is_tensor, requires_grad, run, set_history, state, wrap
+from ..core.op import Steps, replay
+from ..dtypes import can_cast
+from . import arithmetic, selection
+from .arguments import Operand, Shape, cast, operand, promote, public
+from .indexing import getitem, split_key
+from .shape import copy
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+
+def _assign(x: Any, value: Any, *key: Any) -> Any:
+    x[key] = value
+    return x
+
+
+# The old history gets a gradient even when all of it is zero: the errors that it would raise must not go missing.
+_PUT_RULES: dict[str, Any] = {"x": lambda g, *key: put(g, 0, *key), "value": lambda g, *key: g[key]}
+put = Op("index_put", lambda x, value, *key: _assign(x.copy(), value, *key), **_PUT_RULES)
+_put_in_place = Op("index_put", _assign, **_PUT_RULES)
+_put_slice = _put_in_place.named("copy_slices", "CopySlices")
+
+
+def _assign_to_view(base: Any, value: Any, view: Any, steps: Steps) -> Any:
+    view[...] = value
+    return base
+
+
+def _positions(steps: Steps, shape: Shape, like: Array) -> Array:
+    """Where the view's elements lie in its flattened base."""
+    positions = replay(steps, np.arange(math.prod(shape)).reshape(shape))
+    return wrap(positions) if is_tensor(like) else positions
+
+
+_put_through_view = Op(
+    "copy_slices",
+    _assign_to_view,
+    grad_fn="CopySlices",
+    base=lambda g, steps: put(g.reshape(-1), 0, _positions(steps, g.shape, g)).reshape(g.shape),
+    value=lambda g, steps: g.reshape(-1)[_positions(steps, g.shape, g)],
+)
+
+
+def is_recorded(target: Tensor, *sources: Any) -> bool:
+    """Checks that `target` may be written to, and says whether the write goes into the graph."""
+    if not target._array.flags.writeable:
+        raise RuntimeError(
+            "unsupported operation: the written-to tensor is expanded, so that several elements share one memory "
+            "location, or it wraps a read-only array. clone() it first."
+        )
+    if not state.grad_enabled:
+        return False
+    view = target._view
+    base = view.base if view else target
+    if not (base._requires_grad or any(is_tensor(source) and requires_grad(source) for source in sources)):
+        return False
+    if view and not view.tracked:
+        raise RuntimeError("A view was created in no_grad mode and is being modified inplace with grad mode enabled.")
+    if base._requires_grad and base._node is None:
+        what = "a view of a leaf" if view else "a leaf"
+        raise RuntimeError(f"{what} Variable that requires grad is being used in an in-place operation.")
+    return target._array.dtype.kind == "f"
+
+
+def _fitted(target: Tensor, value: Any) -> Any:
+    """A value to store in `target`: a number that its dtype can hold, or a tensor of that dtype."""
+    value = operand(value)
+    return cast(value, target._array.dtype) if is_tensor(value) else selection.as_element(value, target._array.dtype)
+
+
+def _write(target: Tensor, value: Any, key: tuple[Any, ...]) -> Tensor:
+    """target[key] = value. If the write is recorded and `target` is a view, the key must be the whole of it."""
+    view = target._view
+    if not is_recorded(target, value):
+        apply(_put_in_place, target.detach() if target._requires_grad else target, _detached(value), *key)
+    elif view:
+        set_history(view.base, apply(_put_through_view, view.base, value, target, view.steps)._node)
+    else:
+        set_history(target, apply(_put_slice if key[-1] is ... else _put_in_place, target, value, *key)._node)
+    target._counter[0] += 1
+    return target
+
+
+def _detached(value: Any) -> Any:
+    return value.detach() if is_tensor(value) and value._requires_grad else value
+
+
+@public
+def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
+    """Copies `src`, broadcast and cast to fit, into the tensor."""
+    value = _fitted(input, src)
+    if is_tensor(value) and value._array.ndim > input._array.ndim:
+        raise RuntimeError(f"can't copy a tensor of shape {list(value.shape)} into one of shape {list(input.shape)}")
+    return _write(input, value, (...,))
+
+
+@public
+def fill_(input: Tensor, value: Tensor | float) -> Tensor:
+    """Sets every element to `value`."""
+    if is_tensor(value) and value._array.ndim:
+        raise RuntimeError(f"fill_() takes a number or a 0-d tensor, got shape {list(value.shape)}")
+    return copy_(input, value)
+
+
+@public
+def zero_(input: Tensor) -> Tensor:
+    """Sets every element to 0."""
+    return copy_(input, 0)
+
+
+def setitem(target: Tensor, key: Any, value: Operand) -> None:
+    """target[key] = value."""
+    basic, advanced = split_key(key, target._array.ndim)
+    fitted = _fitted(target, value)
+    if is_tensor(fitted) and fitted._array.ndim and fitted._array.shape[0] == 1:  # leading ones are surplus
+        fitted = fitted.squeeze(tuple(range(next((at for at, n in enumerate(fitted.shape) if n != 1), fitted.ndim))))
+    if basic and (advanced or target._view):
+        target, basic = getitem(target, basic), (...,)
+    if advanced and target._view and is_recorded(target, fitted):
+        copy_(target, apply(put, target, fitted, *advanced))
+    else:
+        _write(target, fitted, advanced or basic)
+
+
+def update(target: Tensor, function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    """The in-place form of any op: runs `function` on the old value, and stores the result in `target`."""
+    recorded = is_recorded(target, *args, *kwargs.values())
+    requires_grad(target)
+    # The op may save its input, which is about to be overwritten.
+    old = alias(run(copy.forward, target._array), [0], target._node) if recorded else target
+    new = function(old, *args, **kwargs)
+    if new._array.shape != target._array.shape:
+        raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(new.shape)}")
+    if not can_cast(new._array.dtype, target._array.dtype):
+        raise RuntimeError(f"result type {new.dtype} can't be cast to the desired output type {target.dtype}")
+    if not recorded or target._view:
+        return copy_(target, new)
+    new = cast(new, target._array.dtype)
+    run(_assign, target._array, new._array, ...)
+    set_history(target, new._node)
+    target._counter[0] += 1
+    return target
+
+
+def _arithmetic(target: Tensor, function: Callable[..., Tensor], ufunc: np.ufunc, other: Operand) -> Tensor:
+    """`update` without the temporary, where nothing is recorded, cast or broadcast."""
+    array = target._array
+    if array.dtype.kind == "f" and not is_recorded(target, other):
+        x, y = promote(target, other)
+        if x is target and (not is_tensor(y) or y._array.shape in (array.shape, ())):
+            run(ufunc, array, y._array if is_tensor(y) else y, array)
+            target._counter[0] += 1
+            return target
+    return update(target, function, other)
+
+
+@public
+def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """`add`, in place."""
+    if alpha != 1:
+        return update(input, arithmetic.add, other, alpha=alpha)
+    return _arithmetic(input, arithmetic.add, np.add, other)
+
+
+@public
+def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
+    """`sub`, in place."""
+    if alpha != 1:
+        return update(input, arithmetic.sub, other, alpha=alpha)
+    return _arithmetic(input, arithmetic.sub, np.subtract, other)
+
+
+@public
+def mul_(input: Tensor, other: Operand) -> Tensor:
+    """`mul`, in place."""
+    return _arithmetic(input, arithmetic.mul, np.multiply, other)
+
+
+@public
+def div_(input: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """`div`, in place."""
+    if rounding_mode is not None:
+        return update(input, arithmetic.div, other, rounding_mode=rounding_mode)
+    return _arithmetic(input, arithmetic.div, np.divide, other)
+
+
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The in-place method for an op."""
+
+    def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return update(input, function, *args, **kwargs)
+
+    method.__name__, method.__doc__ = f"{function.__name__}_", f"`{function.__name__}`, in place."
+    return method

@@ -1,0 +1,114 @@
+"""Measures of size that things get divided by: norms, log-sum-exp and the softmax built on it."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import dtypes
+from ..core import Array, Op, apply
+from .arguments import Dims, Shape, as_dtype, axes, floating, public, require_floating
+from .arithmetic import power
+from .pointwise import signum
+from .reduction import kept_shape, largest, total
+from .selection import keep
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["log_softmax", "logsumexp", "norm", "softmax"]
+
+
+def _shifted(x: Any, dims: Shape) -> Any:
+    """`x` less its maximum, so that exp can't overflow."""
+    return x - largest(x, dims, True) if x.size else x
+
+
+def _softmax(x: Any, dims: Shape) -> Any:
+    out = np.exp(_shifted(x, dims))
+    out /= total(out, dims, True)
+    return out
+
+
+def _log_softmax(x: Any, dims: Shape) -> Any:
+    shifted = _shifted(x, dims)
+    return shifted - np.log(total(np.exp(shifted), dims, True))
+
+
+def _logsumexp(x: Any, dims: Shape, keepdim: bool) -> Any:
+    peak = largest(x, dims, True) if x.size else np.zeros(kept_shape(x.shape, dims), x.dtype)
+    peak = keep(peak, np.isfinite(peak))
+    sums = total(np.exp(x - peak), dims, keepdim)
+    return np.log(sums) + peak.reshape(sums.shape)
+
+
+def _logsumexp_slope(g: Array, x: Array, out: Array, dims: Shape) -> Array:
+    shape = kept_shape(x.shape, dims)
+    return g.reshape(shape) * np.exp(x - out.reshape(shape))
+
+
+softmax_op = Op("softmax", _softmax, x=lambda g, out, dims: out * (g - total(g * out, dims, True)))
+log_softmax_op = Op("log_softmax", _log_softmax, x=lambda g, out, dims: g - np.exp(out) * total(g, dims, True))
+_logsumexp_op = Op("logsumexp", _logsumexp, x=_logsumexp_slope)
+
+
+@public
+def softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
+    """exp(x), scaled to sum to 1 along `dim`."""
+    x = require_floating("softmax", as_dtype(input, dtype))
+    return apply(softmax_op, x, axes((dim,), x._array.ndim))
+
+
+@public
+def log_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
+    """The logarithm of `softmax`, without its underflow."""
+    x = require_floating("log_softmax", as_dtype(input, dtype))
+    return apply(log_softmax_op, x, axes((dim,), x._array.ndim))
+
+
+@public
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """log(sum(exp(x))) over `dim`, without overflow."""
+    return apply(_logsumexp_op, floating(input), axes(dim, input._array.ndim), keepdim)
+
+
+def _p_norm(x: Any, p: float, dims: Shape, keepdim: bool) -> Any:
+    wide = x.astype(np.float32) if x.dtype == np.float16 else x
+    sums = total(power(wide if p == 2 else abs(wide), p), dims, keepdim)
+    return power(sums, 1 / p).astype(x.dtype, copy=False)
+
+
+def _p_norm_slope(g: Array, x: Array, out: Array, p: float, dims: Shape) -> Array:
+    shape = kept_shape(x.shape, dims)
+    size = out.reshape(shape)
+    ratio = x / (size + (size == 0))  # where the norm is 0, so are x and the gradient
+    if p != 2:
+        ratio = signum(x) * power(abs(ratio) + (x == 0), p - 1)
+    return keep(g.reshape(shape), size != 0) * ratio
+
+
+_norm = Op("norm", _p_norm, grad_fn="LinalgVectorNormBackward0", x=_p_norm_slope)
+
+
+@public
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
+    """The p-norm of the elements over `dim`. "fro" is the 2-norm."""
+    x = require_floating("norm", as_dtype(input, dtype))
+    if p is None or p == "fro":
+        p = 2
+    if isinstance(p, str):
+        raise (NotImplementedError if p == "nuc" else RuntimeError)(f"norm() does not support p={p!r}")
+    if math.isinf(p):
+        return x.abs().amax(dim, keepdim) if p > 0 else x.abs().amin(dim, keepdim)
+    if p == 0:
+        return x.sign().abs().sum(dim, keepdim)
+    return apply(_norm, x, float(p), axes(dim, x._array.ndim), keepdim)

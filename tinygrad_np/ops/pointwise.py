@@ -1,0 +1,94 @@
+"""Functions of one tensor, element by element."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core import Array, Op, apply
+from .arguments import floating, public
+from .selection import keep
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "abs", "ceil", "cos", "erf", "exp", "expm1", "floor", "isfinite", "isinf", "isnan", "log", "log10", "log1p", "log2",
+    "logical_not", "neg", "reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sqrt", "square", "tan",
+    "tanh",
+]  # fmt: skip
+
+
+def _unary(op: Op, doc: str, keeps_integers: bool = False) -> Callable[[Tensor], Tensor]:
+    def function(input: Tensor) -> Tensor:
+        return apply(op, input if input._array.dtype.kind == "f" or keeps_integers else floating(input))
+
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__ = doc
+    return public(function)
+
+
+def _erf(x: Any) -> Any:
+    from scipy import special  # slow to import
+
+    return special.erf(x).astype(x.dtype, copy=False)
+
+
+def _relu(x: Any) -> Any:
+    zeros = np.zeros(x.shape, x.dtype)  # np.maximum is vectorised against an array, but not against a number
+    return np.maximum(x, zeros, out=zeros)
+
+
+def _flat(g: Array) -> Array:
+    return keep(g, False)
+
+
+logistic = Op("sigmoid", lambda x: 1 / (1 + np.exp(-x)), x=lambda g, out: g * (out * (1 - out)))
+error_function = Op("erf", _erf, x=lambda g, x: g * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))))
+positive_part = Op("relu", _relu, x=lambda g, out: keep(g, ~(out <= 0)))
+signum = Op("sign", lambda x: (x > 0).astype(x.dtype) - (x < 0), x=_flat)
+
+exp = _unary(Op("exp", np.exp, x=lambda g, out: g * out), "e to the power of each element.")
+expm1 = _unary(Op("expm1", np.expm1, x=lambda g, out: g * (out + 1)), "exp(x) - 1, accurate near 0.")
+log = _unary(Op("log", np.log, x=lambda g, x: g / x), "The natural logarithm.")
+log1p = _unary(Op("log1p", np.log1p, x=lambda g, x: g / (x + 1)), "log(1 + x), accurate near 0.")
+log2 = _unary(Op("log2", np.log2, x=lambda g, x: g / (x * math.log(2))), "The logarithm to base 2.")
+log10 = _unary(Op("log10", np.log10, x=lambda g, x: g / (x * math.log(10))), "The logarithm to base 10.")
+sqrt = _unary(Op("sqrt", np.sqrt, x=lambda g, out: g / (2 * out)), "The square root.")
+rsqrt = _unary(Op("rsqrt", lambda x: 1 / np.sqrt(x), x=lambda g, out: g * -0.5 * (out * out * out)), "1 / sqrt(x).")
+reciprocal = _unary(Op("reciprocal", np.reciprocal, x=lambda g, out: -g * (out * out)), "1 / x.")
+sin = _unary(Op("sin", np.sin, x=lambda g, x: g * np.cos(x)), "The sine.")
+cos = _unary(Op("cos", np.cos, x=lambda g, x: -g * np.sin(x)), "The cosine.")
+tan = _unary(Op("tan", np.tan, x=lambda g, out: g * (1 + out * out)), "The tangent.")
+tanh = _unary(Op("tanh", np.tanh, x=lambda g, out: g * (1 - out * out)), "The hyperbolic tangent.")
+sigmoid = _unary(logistic, "1 / (1 + exp(-x)).")
+erf = _unary(error_function, "The error function.")
+
+neg = _unary(Op("neg", np.negative, x=lambda g: -g), "-x.", keeps_integers=True)
+abs = _unary(Op("abs", np.abs, x=lambda g, x: g * signum(x)), "The absolute value.", keeps_integers=True)
+relu = _unary(positive_part, "max(x, 0).", keeps_integers=True)
+sign = _unary(signum, "-1, 0 or 1.", keeps_integers=True)
+floor = _unary(Op("floor", np.floor, x=_flat), "Rounds down.", keeps_integers=True)
+ceil = _unary(Op("ceil", np.ceil, x=_flat), "Rounds up.", keeps_integers=True)
+isnan = _unary(Op("isnan", np.isnan), "Which elements are NaN.", keeps_integers=True)
+isinf = _unary(Op("isinf", np.isinf), "Which elements are infinite.", keeps_integers=True)
+isfinite = _unary(Op("isfinite", np.isfinite), "Which elements are neither infinite nor NaN.", keeps_integers=True)
+logical_not = _unary(Op("logical_not", np.logical_not), "Which elements are zero.", keeps_integers=True)
+bitwise_not = _unary(Op("bitwise_not", np.invert), "Flips every bit.", keeps_integers=True)
+
+_round = Op("round", lambda x, decimals: np.rint(x) if x.dtype.kind == "f" and not decimals else x.round(decimals).copy(), x=_flat)
+
+
+@public
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """Rounds to `decimals` places, and halves to the even neighbour."""
+    return apply(_round, input, decimals)
+
+
+@public
+def square(input: Tensor) -> Tensor:
+    """x * x."""
+    return input**2

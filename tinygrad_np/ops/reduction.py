@@ -1,0 +1,271 @@
+"""Ops that combine the elements along some dims."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+import warnings
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import numpy as np
+
+from .. import dtypes
+from ..core import Array, Op, apply, is_tensor
+from .arguments import Dims, Shape, as_dtype, axes, axis, cast, convert, public, require_floating
+from .indexing import key_along, take
+from .selection import keep, maximum, minimum
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum", "var"]
+
+_SHORT = 2048  # up to this many terms, adding one after another loses little precision
+
+
+@functools.lru_cache(maxsize=256)
+def kept_shape(shape: Shape, dims: Shape) -> Shape:
+    """The shape after reducing `dims` to size 1."""
+    return tuple(1 if at in dims else size for at, size in enumerate(shape))
+
+
+def count(shape: Shape, dims: Shape) -> int:
+    """How many elements each result combines."""
+    return math.prod([shape[at] for at in dims])
+
+
+@functools.cache
+def _ones(dtype: dtypes.NumpyDtype) -> Any:
+    return np.ones(_SHORT, dtype)
+
+
+def _sum(x: Any, dims: Shape, keepdim: bool) -> Any:
+    if x.ndim == 2 and len(dims) == 1 and x.dtype.char in "fd" and x.shape[dims[0]] <= _SHORT:
+        ones = _ones(x.dtype)[: x.shape[dims[0]]]  # BLAS is several times faster than a reduction over short rows
+        out = x.dot(ones) if dims[0] else ones.dot(x)
+        return out.reshape(kept_shape(x.shape, dims)) if keepdim else out
+    # NumPy adds pairwise, and so accurately, only along contiguous memory.
+    pairwise = x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim))
+    if x.dtype.char == "e" or (x.dtype.char == "f" and not pairwise and count(x.shape, dims) > _SHORT):
+        return np.add.reduce(x, dims, np.float64, None, keepdim).astype(x.dtype)
+    return np.add.reduce(x, dims, x.dtype, None, keepdim)
+
+
+def _fill(x: Any, size: Shape) -> Any:
+    out = np.empty(size, x.dtype)
+    out[...] = x
+    return out
+
+
+fill = Op("expand", _fill, x=lambda g: g)  # broadcasts into fresh memory
+
+
+def spread(g: Array, shape: Shape, dims: Shape) -> Array:
+    """A reduced value, repeated along the dims that were reduced."""
+    return fill(g.reshape(kept_shape(shape, dims)), shape)
+
+
+total = Op("sum", _sum, x=lambda g, shape, dims: spread(g, shape, dims))
+
+
+def average(x: Array, dims: Shape, keepdim: bool = True) -> Array:
+    """The mean, for use in kernels and rules."""
+    return total(x, dims, keepdim) / count(x.shape, dims)
+
+
+def _mean(x: Any, dims: Shape, keepdim: bool) -> Any:
+    if x.dtype == np.float16:  # the sum could overflow where the mean does not
+        return average(x.astype(np.float32), dims, keepdim).astype(x.dtype)
+    return average(x, dims, keepdim)
+
+
+_mean_all = Op("mean", _mean, x=lambda g, shape, dims: spread(g / count(shape, dims), shape, dims))
+_sum_dims, _mean_dims = total.named("sum", "SumBackward1"), _mean_all.named("mean", "MeanBackward1")
+
+
+def accumulator(input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
+    """`input` in the dtype that sums and products use: int64 for all integers and booleans."""
+    if dtype is None and input._array.dtype.kind != "f":
+        return cast(input, dtypes.int64.dtype)
+    return as_dtype(input, dtype)
+
+
+@public
+def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
+    """The sum over `dim`, or over everything."""
+    x = accumulator(input, dtype)
+    return apply(total if dim is None else _sum_dims, x, axes(dim, x._array.ndim), keepdim)
+
+
+@public
+def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
+    """The mean over `dim`, or over everything."""
+    x = require_floating("mean", as_dtype(input, dtype))
+    return apply(_mean_all if dim is None else _mean_dims, x, axes(dim, x._array.ndim), keepdim)
+
+
+def _variance(x: Any, dims: Shape, keepdim: bool, freedom: float) -> Any:
+    wide = x.astype(np.float32) if x.dtype == np.float16 else x
+    centred = wide - average(wide, dims)
+    centred = centred - average(centred, dims)  # takes out the first mean's rounding, so equal values give exactly 0
+    return (total(centred * centred, dims, keepdim) / freedom).astype(x.dtype, copy=False)
+
+
+def _variance_slope(g: Array, x: Array, dims: Shape, freedom: float) -> Array:
+    return g.reshape(kept_shape(x.shape, dims)) * (2 * (x - average(x, dims)) / freedom)
+
+
+_var = Op("var", _variance, x=_variance_slope)
+_std = Op(
+    "std",
+    lambda x, dims, keepdim, freedom: np.sqrt(_variance(x, dims, keepdim, freedom)),
+    x=lambda g, x, out, dims, freedom: _variance_slope(keep(g / (2 * out), out != 0), x, dims, freedom),
+)
+
+
+def _dispersion(op: Op, x: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None) -> Tensor:
+    if isinstance(dim, bool):  # var(x, unbiased)
+        dim, unbiased = None, dim
+    dims = axes(dim, require_floating(op.name, x)._array.ndim)
+    freedom = count(x._array.shape, dims) - ((unbiased is None or unbiased) if correction is None else correction)
+    if freedom <= 0:
+        warnings.warn(f"{op.name}(): degrees of freedom is <= 0, so the result is not finite", stacklevel=4)
+    return apply(op, x, dims, keepdim, builtins.max(freedom, 0))
+
+
+@public
+def var(
+    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    """The variance, dividing by n - correction. The correction is 1 by default."""
+    return _dispersion(_var, input, dim, unbiased, keepdim, correction)
+
+
+@public
+def std(
+    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+) -> Tensor:
+    """The square root of `var`."""
+    return _dispersion(_std, input, dim, unbiased, keepdim, correction)
+
+
+def _extreme(ufunc: np.ufunc, x: Any, dims: Shape, keepdim: bool) -> Any:
+    if dims == (1,) and x.ndim == 2 and x.shape[1] * 2 <= builtins.min(x.shape[0], 64):
+        out = ufunc.reduce(x.T.copy(), 0)  # NumPy pays a call for each row, so reduce few long rows instead
+        return out[:, None] if keepdim else out
+    return ufunc.reduce(x, dims, None, None, keepdim)
+
+
+def _share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
+    shape = kept_shape(x.shape, dims)
+    winners = (x == out.reshape(shape)) | (x != x)
+    return keep(g.reshape(shape) / total(convert(winners, np.dtype(g.dtype)), dims, True), winners)
+
+
+largest = Op("amax", lambda x, dims, keepdim: _extreme(np.maximum, x, dims, keepdim), x=_share_among_ties)
+_smallest = Op("amin", lambda x, dims, keepdim: _extreme(np.minimum, x, dims, keepdim), x=_share_among_ties)
+_argmax = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
+_argmin = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
+
+
+def _nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
+    dims = axes(dim, x._array.ndim)
+    if count(x._array.shape, dims) == 0:
+        error = RuntimeError if dim in (None, ()) and not name.startswith("arg") else IndexError
+        raise error(f"{name}(): there is nothing to reduce over in a tensor of shape {list(x.shape)}")
+    return dims
+
+
+@public
+def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """The largest value over `dim`. Ties share the gradient."""
+    return apply(largest, input, _nonempty_axes("amax", input, dim), keepdim)
+
+
+@public
+def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """The smallest value over `dim`. Ties share the gradient."""
+    return apply(_smallest, input, _nonempty_axes("amin", input, dim), keepdim)
+
+
+def _position(op: Op, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    dims = _nonempty_axes(op.name, x, dim)
+    return apply(op, x, dims[0] if dim is not None and dims else None, keepdim)
+
+
+@public
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The index of the first largest value, along `dim` or in the flattened tensor."""
+    return _position(_argmax, input, dim, keepdim)
+
+
+@public
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The index of the first smallest value, along `dim` or in the flattened tensor."""
+    return _position(_argmin, input, dim, keepdim)
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def pick(name: str, x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
+    """The entries of `x` at `indices`, which has size 1 along `dim`."""
+    if x._array.ndim == 0:
+        return ValuesAndIndices(x.clone(), indices)
+    dim = axis(dim, x._array.ndim)
+    key = key_along(dim, indices)
+    if not keepdim:
+        key = tuple(part.squeeze(dim) for part in key)
+    return ValuesAndIndices(apply(take.named(name), x, *key), key[dim])
+
+
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def max(input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None) -> Tensor: ...
+@public
+def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
+    """The largest element; along a dim, the largest values and their indices; with a second tensor, `maximum`."""
+    if other is not None or is_tensor(dim):
+        return maximum(input, dim if other is None else other)
+    if dim is None:
+        return apply(largest.named("max", "MaxBackward1"), input, _nonempty_axes("max", input, None), False)
+    return pick("max", input, dim, argmax(input, dim, True), keepdim)
+
+
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@overload
+def min(input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None) -> Tensor: ...
+@public
+def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
+    """The smallest element; along a dim, the smallest values and their indices; with a second tensor, `minimum`."""
+    if other is not None or is_tensor(dim):
+        return minimum(input, dim if other is None else other)
+    if dim is None:
+        return apply(_smallest.named("min", "MinBackward1"), input, _nonempty_axes("min", input, None), False)
+    return pick("min", input, dim, argmin(input, dim, True), keepdim)
+
+
+_all = Op("all", lambda x, dims, keepdim: np.logical_and.reduce(x, dims, bool, None, keepdim))
+_any = Op("any", lambda x, dims, keepdim: np.logical_or.reduce(x, dims, bool, None, keepdim))
+
+
+def _logical(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    result = apply(op, x, () if dim in ((), []) else axes(dim, x._array.ndim), keepdim)
+    return cast(result, x._array.dtype) if x._array.dtype == np.uint8 else result
+
+
+@public
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is nonzero."""
+    return _logical(_all, input, dim, keepdim)
+
+
+@public
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is nonzero."""
+    return _logical(_any, input, dim, keepdim)

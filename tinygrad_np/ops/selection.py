@@ -1,0 +1,119 @@
+"""Choosing between values element by element. A value that isn't chosen has no effect, even if it is NaN."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core import Array, Op, apply, is_tensor
+from .arguments import Operand, cast, operand, promote, promote_all, public
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["clamp", "clip", "masked_fill", "maximum", "minimum", "where"]
+
+_SAME_SIZE_INTEGER = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
+
+
+def _keep(x: Any, mask: Any) -> Any:
+    # Multiplying the bits keeps inf * 0 from making NaN, and is many times faster than np.where, which branches.
+    return (x.view(_SAME_SIZE_INTEGER[x.itemsize]) * mask).view(x.dtype)
+
+
+keep = Op("keep", _keep, x=lambda g, mask: keep(g, mask))  # x where mask holds, and 0 elsewhere
+select = Op(
+    "where",
+    lambda mask, x, y: np.where(mask, x, y),
+    x=lambda g, mask: keep(g, mask),
+    y=lambda g, mask: keep(g, ~mask),
+)
+_masked_fill = select.named("masked_fill")
+
+
+def _require_mask(name: str, mask: Tensor) -> Tensor:
+    if mask._array.dtype != bool:
+        raise RuntimeError(f"{name}() expects a boolean mask, got {mask.dtype}")
+    return mask
+
+
+@public
+def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
+    """`input` where `condition` holds and `other` elsewhere; with neither, the indices where it holds."""
+    if input is None and other is None:
+        return tuple(apply(_nonzero, condition))
+    return apply(select, _require_mask("where", condition), *promote(input, other))
+
+
+_nonzero = Op("nonzero", lambda x: np.array(np.atleast_1d(x).nonzero(), np.int64))
+
+
+@public
+def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
+    """`input` with `value` where `mask` holds."""
+    value, dtype = operand(value), input._array.dtype
+    if is_tensor(value) and value._array.ndim:
+        raise RuntimeError(f"masked_fill() takes a number or a 0-d tensor as its value, got shape {list(value.shape)}")
+    filler = cast(value, dtype) if is_tensor(value) else as_element(value, dtype)
+    return apply(_masked_fill, _require_mask("masked_fill", mask), filler, input)
+
+
+def as_element(number: Any, dtype: np.dtype[Any]) -> Any:
+    """A number as an element of `dtype`, which must be able to hold it."""
+    try:
+        with np.errstate(over="raise"):
+            return dtype.type(number).item()
+    except (OverflowError, FloatingPointError, ValueError):
+        raise RuntimeError(f"value {number} cannot be converted to type {dtype} without overflow") from None
+
+
+def _share(g: Array, loses: Array, ties: Array) -> Array:
+    """All of the gradient for the winner, and half each in a tie."""
+    return keep(g, ~loses) - keep(g * 0.5, ties)
+
+
+_maximum = Op("maximum", np.maximum, x=lambda g, x, y: _share(g, x < y, x == y), y=lambda g, x, y: _share(g, y < x, x == y))
+_minimum = Op("minimum", np.minimum, x=lambda g, x, y: _share(g, x > y, x == y), y=lambda g, x, y: _share(g, y > x, x == y))
+
+
+@public
+def maximum(input: Tensor, other: Operand) -> Tensor:
+    """The larger of each pair of elements."""
+    return apply(_maximum, *promote(input, other))
+
+
+@public
+def minimum(input: Tensor, other: Operand) -> Tensor:
+    """The smaller of each pair of elements."""
+    return apply(_minimum, *promote(input, other))
+
+
+_clamp = Op(
+    "clamp",
+    lambda x, low, high: x.clip(low, high),
+    grad_fn="ClampBackward1",
+    x=lambda g, x, low, high: keep(g, (x >= low) & (x <= high)),
+    low=lambda g, x, low, high: keep(g, (x < low) & (low < high)),
+    high=lambda g, x, low, high: keep(g, (x > high) | (high < low)),
+)
+
+
+@public
+def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """Limits each element to the range from `min` to `max`."""
+    if min is None and max is None:
+        raise RuntimeError("clamp(): at least one of 'min' or 'max' must not be None")
+    x, *bounds = promote_all(input, *(bound for bound in (min, max) if bound is not None))
+    lowest, highest = extremes(x._array.dtype)
+    return apply(_clamp, x, lowest if min is None else bounds[0], highest if max is None else bounds[-1])
+
+
+def extremes(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The least and the greatest value of a dtype."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
+
+
+clip = clamp

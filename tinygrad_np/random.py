@@ -1,0 +1,141 @@
+"""Random state. A seed gives the numbers that it gives in PyTorch."""
+
+from __future__ import annotations
+
+import json
+import math
+import secrets
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .core import wrap
+from .devices import CPU, Device, require_cpu
+from .dtypes import NumpyDtype
+
+if TYPE_CHECKING:
+    from ._tensor import Tensor
+
+__all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "set_rng_state"]
+
+_BLOCK = 16  # PyTorch turns uniforms into normals 16 at a time
+Values = np.ndarray[Any, np.dtype[Any]]
+
+
+class Generator:
+    """A stream of random numbers: PyTorch's Mersenne Twister, and a faster one for dropout."""
+
+    device = CPU
+
+    def __init__(self, device: Device = "cpu") -> None:
+        require_cpu(device)
+        self.manual_seed(67280421310721)  # PyTorch's default
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restarts both streams from `seed`."""
+        self._seed = int(seed) % 2**64
+        self._twister = np.random.RandomState(self._seed % 2**32)
+        self._fast = np.random.SFC64(self._seed)
+        self._spare_normal: float | None = None
+        return self
+
+    def seed(self) -> int:
+        """Restarts from a seed that the operating system picks, and returns it."""
+        return self.manual_seed(secrets.randbits(64))._seed
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        """The whole state, as a tensor of bytes."""
+        parts = [self._seed, self._twister.get_state(legacy=False), self._fast.state, self._spare_normal]
+        return wrap(np.frombuffer(json.dumps(parts, default=np.ndarray.tolist).encode(), np.uint8).copy())
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        """Goes on from a state that `get_state` returned."""
+        try:
+            seed, twister, fast, spare = json.loads(new_state.numpy().tobytes())
+        except (ValueError, TypeError):
+            raise RuntimeError("this is not a state from tinygrad_np's get_state() or get_rng_state()") from None
+        self._twister.set_state(twister)
+        self._seed, self._fast.state, self._spare_normal = seed, fast, spare
+        return self
+
+    def words(self, count: int, bits: int = 32) -> Values:
+        """Unsigned integers of 32 or 64 bits. A long one is two short ones, the high half first."""
+        return self._twister.randint(0, 2**bits, count, np.uint32 if bits == 32 else np.uint64)
+
+    def fast_words(self, count: int, dtype: NumpyDtype) -> Values:
+        """Unsigned integers from the fast stream."""
+        return self._fast.random_raw(-(-count * dtype.itemsize // 8)).view(dtype)[:count]
+
+    def uniform(self, count: int, dtype: NumpyDtype) -> Values:
+        """Values in [0, 1), with as many random bits as `dtype` has digits."""
+        digits = np.finfo(dtype).nmant + 1
+        words = self.words(count, 64 if digits > 32 else 32)
+        return (words & (2**digits - 1)).astype(dtype) * dtype.type(2.0**-digits)
+
+    def normal(self, count: int, dtype: NumpyDtype, in_blocks: bool = True) -> Values:
+        """Standard normal values, by the Box-Muller transform."""
+        if count < _BLOCK or not in_blocks:
+            return self._normal_one_by_one(count).astype(dtype)
+        values = self.uniform(count, np.promote_types(dtype, np.float32))
+        whole = count - count % _BLOCK
+        _box_muller_in_blocks(values[:whole])
+        if whole < count:
+            values[-_BLOCK:] = _box_muller_in_blocks(self.uniform(_BLOCK, values.dtype))
+        return values.astype(dtype, copy=False)
+
+    def _normal_one_by_one(self, count: int) -> Values:
+        spare = [] if self._spare_normal is None else [self._spare_normal]
+        angle, radius = self.uniform((count - len(spare) + 1) // 2 * 2, np.dtype(np.float64)).reshape(-1, 2).T
+        values = np.concatenate([spare, np.column_stack(_box_muller(radius, angle)).ravel()])
+        self._spare_normal = float(values[count]) if len(values) > count else None
+        return values[:count]
+
+    def integers(self, count: int, span: int) -> Values:
+        """Values in [0, span)."""
+        return (self.words(count, 64 if span >= 2**28 else 32) % span).astype(np.int64)
+
+    def permutation(self, n: int) -> Values:
+        """The numbers below `n`, shuffled by Fisher and Yates' swaps."""
+        steps = np.arange(max(n - 1, 0))
+        order = list(range(n))
+        for here, there in enumerate((steps + self.words(len(steps)) % (n - steps)).tolist()):
+            order[here], order[there] = order[there], order[here]
+        return np.array(order, np.int64)
+
+
+def _box_muller(for_radius: Values, for_angle: Values) -> tuple[Values, Values]:
+    radius, angle = np.sqrt(-2 * np.log(1 - for_radius)), 2 * math.pi * for_angle
+    return radius * np.cos(angle), radius * np.sin(angle)
+
+
+def _box_muller_in_blocks(values: Values) -> Values:
+    halves = values.reshape(-1, 2, _BLOCK // 2)
+    halves[:, 0], halves[:, 1] = _box_muller(halves[:, 0], halves[:, 1])
+    return values
+
+
+default_generator = Generator()
+default_generator.seed()
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seeds everything random: sampling, initialisation, shuffling and dropout."""
+    return default_generator.manual_seed(seed)
+
+
+def initial_seed() -> int:
+    """The seed that the default generator started from."""
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """The state of the default generator."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Restores a state from `get_rng_state`."""
+    default_generator.set_state(new_state)
