@@ -170,7 +170,9 @@ class Tensor(TensorBase):
     @property
     def grad(self) -> Tensor | None:
         if self._grad is None and self._node is not None and self._node.retained is None:
-            warnings.warn("backward() fills the .grad of a tensor that is not a leaf only after retain_grad()", stacklevel=2)
+            warnings.warn(
+                "backward() fills the .grad of a tensor that is not a leaf only after retain_grad()", stacklevel=2
+            )
         return self._grad
 
     @grad.setter
@@ -178,7 +180,9 @@ class Tensor(TensorBase):
         if new is not None and not is_tensor(new):
             raise TypeError(f"assigned grad expected to be a Tensor or None but got {type(new).__name__}")
         if new is not None and (new.shape, new.dtype) != (self.shape, self.dtype):
-            raise RuntimeError(f"can't assign a {new.dtype} grad of {new.shape} to a {self.dtype} tensor of {self.shape}")
+            raise RuntimeError(
+                f"can't assign a {new.dtype} grad of {new.shape} to a {self.dtype} tensor of {self.shape}"
+            )
         self._grad = new
 
     @property
@@ -364,7 +368,13 @@ class Tensor(TensorBase):
 
     # Ops
 
-    abs, neg, sign, square, reciprocal = pointwise.abs, pointwise.neg, pointwise.sign, pointwise.square, pointwise.reciprocal
+    abs, neg, sign, square, reciprocal = (
+        pointwise.abs,
+        pointwise.neg,
+        pointwise.sign,
+        pointwise.square,
+        pointwise.reciprocal,
+    )
     exp, expm1, sqrt, rsqrt = pointwise.exp, pointwise.expm1, pointwise.sqrt, pointwise.rsqrt
     log, log1p, log2, log10 = pointwise.log, pointwise.log1p, pointwise.log2, pointwise.log10
     sin, cos, tan, tanh = pointwise.sin, pointwise.cos, pointwise.tan, pointwise.tanh

@@ -105,7 +105,7 @@ class BackwardPass:
         return grad
 
     def _call_hooks(self, hooks: list[Callable[[Tensor], Tensor | None]], grad: Array) -> Array:
-        tensor = grad.clone() if self.create_graph else wrap(self.run(_c_copy, grad))  # a hook may write to it
+        tensor = self.private_copy(grad)
         for hook in hooks:
             replacement = hook(tensor)
             if replacement is not None:
@@ -114,13 +114,15 @@ class BackwardPass:
                 tensor = replacement
         return tensor if self.create_graph else tensor._array
 
+    def private_copy(self, grad: Array) -> Tensor:
+        """A gradient that users' code may keep or write to."""
+        return grad.clone().contiguous() if self.create_graph else wrap(self.run(_c_copy, grad))
+
     def _own(self, target: Target, grad: Array) -> Tensor:
-        """A gradient to hand out, in writable memory of its own."""
-        if self.create_graph:
-            return grad.clone().contiguous()  # type: ignore[no-any-return]
-        if target in self.owned and is_tensor(target) and grad.flags.c_contiguous:
+        """`private_copy`, without the copy where the pass has no further use for the memory."""
+        if target in self.owned and not isinstance(target, Node) and grad.flags.c_contiguous:
             return wrap(grad)
-        return wrap(self.run(_c_copy, grad))
+        return self.private_copy(grad)
 
     def store(self, tensor: Tensor, grad: Tensor) -> None:
         """Adds `grad` to `tensor.grad`."""

@@ -28,6 +28,10 @@ class Constant(NamedTuple):
     dtype: NumpyDtype
     tensor: weakref.ref[Tensor]
 
+    @classmethod
+    def of(cls, tensor: Tensor) -> Constant:
+        return tuple.__new__(cls, (tensor._array.shape, tensor._array.dtype, weakref.ref(tensor)))
+
 
 class Node:
     """A tensor's `grad_fn`. It points only at older nodes and never at its result, so the graph has no cycles."""

@@ -6,7 +6,6 @@ import copy
 import functools
 import inspect
 import operator
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -147,7 +146,7 @@ def apply(op: Op, *args: Any, kept: list[Any] | None = None) -> Tensor:
         if rule.saves_out:
             saved.append((OUT, result._array, result._counter, result._counter[0]))
     for position in constants:
-        inputs[position] = Constant(values[position].shape, values[position].dtype, weakref.ref(args[position]))
+        inputs[position] = Constant.of(args[position])
     result._node, result._requires_grad = Node(op, inputs, edges, saved, intermediates, out), True
     return result
 

@@ -1,0 +1,7 @@
+"""Neural network layers."""
+
+from . import functional as functional
+from . import init as init
+from . import utils as utils
+from .modules import *
+from .parameter import Parameter as Parameter

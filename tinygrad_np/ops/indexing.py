@@ -77,7 +77,9 @@ def _index_part(part: Any) -> Any:
     if part._array.dtype == np.uint8:  # PyTorch's old spelling of a mask
         return part != 0
     if part._array.dtype.kind not in "biu":
-        raise IndexError(f"indices must be integers, slices, None, ... or integer or bool tensors, not {part._array.dtype}")
+        raise IndexError(
+            f"indices must be integers, slices, None, ... or integer or bool tensors, not {part._array.dtype}"
+        )
     return operator.index(part) if part._array.ndim == 0 and part._array.dtype != bool else part
 
 
@@ -172,7 +174,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(apply(_unbind, input, along(dim, at)) for at in range(input._array.shape[dim]))
 
 
-def _check_range(index: Any, size: int, error: type[Exception], what: str) -> None:
+def check_range(index: Any, size: int, error: type[Exception], what: str) -> None:
     # Seen as unsigned, a negative index is huge, so one comparison checks both ends.
     outside = index.view(f"u{index.itemsize}") >= size
     if outside.any():
@@ -183,7 +185,7 @@ def check_indices(index: Tensor, size: int, error: type[Exception] = IndexError,
     """Refuses indices outside [0, size), for the ops in which a negative one doesn't wrap around."""
     if index._array.dtype not in (np.int64, np.int32):
         raise RuntimeError(f"expected an {what} tensor of dtype int64 or int32, got {index.dtype}; use .long()")
-    run(_check_range, index._array, size, error, what)
+    run(check_range, index._array, size, error, what)
 
 
 def key_along(dim: int, index: Tensor) -> Key:

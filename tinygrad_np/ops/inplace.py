@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -141,7 +141,9 @@ def update(target: Tensor, function: Callable[..., Tensor], *args: Any, **kwargs
     old = alias(run(copy.forward, target._array), [0], target._node) if recorded else target
     new = function(old, *args, **kwargs)
     if new._array.shape != target._array.shape:
-        raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(new.shape)}")
+        raise RuntimeError(
+            f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(new.shape)}"
+        )
     if not can_cast(new._array.dtype, target._array.dtype):
         raise RuntimeError(f"result type {new.dtype} can't be cast to the desired output type {target.dtype}")
     if not recorded or target._view:
@@ -203,3 +205,9 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     method.__name__, method.__doc__ = f"{function.__name__}_", f"`{function.__name__}`, in place."
     return method
+
+
+def clear_grads(tensors: Iterable[Tensor], set_to_none: bool) -> None:
+    """What `zero_grad` does, for a module and for an optimizer."""
+    for tensor in tensors:
+        tensor._grad = None if set_to_none or tensor._grad is None else zero_(tensor._grad.detach())

@@ -37,9 +37,9 @@ def _erf(x: Any) -> Any:
     return special.erf(x).astype(x.dtype, copy=False)
 
 
-def _relu(x: Any) -> Any:
+def _against_zero(ufunc: np.ufunc, x: Any) -> Any:
     zeros = np.zeros(x.shape, x.dtype)  # np.maximum is vectorised against an array, but not against a number
-    return np.maximum(x, zeros, out=zeros)
+    return ufunc(x, zeros, out=zeros)
 
 
 def _flat(g: Array) -> Array:
@@ -48,7 +48,8 @@ def _flat(g: Array) -> Array:
 
 logistic = Op("sigmoid", lambda x: 1 / (1 + np.exp(-x)), x=lambda g, out: g * (out * (1 - out)))
 error_function = Op("erf", _erf, x=lambda g, x: g * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))))
-positive_part = Op("relu", _relu, x=lambda g, out: keep(g, ~(out <= 0)))
+positive_part = Op("relu", lambda x: _against_zero(np.maximum, x), x=lambda g, out: keep(g, out != 0))
+negative_part = Op("clamp", lambda x: _against_zero(np.minimum, x), x=lambda g, x: keep(g, x <= 0))
 signum = Op("sign", lambda x: (x > 0).astype(x.dtype) - (x < 0), x=_flat)
 
 exp = _unary(Op("exp", np.exp, x=lambda g, out: g * out), "e to the power of each element.")
@@ -79,7 +80,11 @@ isfinite = _unary(Op("isfinite", np.isfinite), "Which elements are neither infin
 logical_not = _unary(Op("logical_not", np.logical_not), "Which elements are zero.", keeps_integers=True)
 bitwise_not = _unary(Op("bitwise_not", np.invert), "Flips every bit.", keeps_integers=True)
 
-_round = Op("round", lambda x, decimals: np.rint(x) if x.dtype.kind == "f" and not decimals else x.round(decimals).copy(), x=_flat)
+_round = Op(
+    "round",
+    lambda x, decimals: np.rint(x) if x.dtype.kind == "f" and not decimals else x.round(decimals).copy(),
+    x=_flat,
+)
 
 
 @public

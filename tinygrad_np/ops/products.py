@@ -97,7 +97,9 @@ def _parse(equation: str, operands: list[Tensor]) -> tuple[list[str], str]:
         if len(found) != x.ndim:
             raise RuntimeError(f"einsum(): the subscripts {each!r} don't fit an operand of shape {list(x.shape)}")
     if not arrow:
-        result = "..." + "".join(sorted(label for label, uses in Counter(left).items() if uses == 1 and label.isalpha()))
+        result = "..." + "".join(
+            sorted(label for label, uses in Counter(left).items() if uses == 1 and label.isalpha())
+        )
     result = result.replace("...", batch)
     if len(set(result)) < len(result) or not set(result) <= set("".join(labels)):
         raise RuntimeError(f"einsum(): each output subscript in {equation!r} must appear once, and in some input")
@@ -119,11 +121,19 @@ def _simplified(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
 
 def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -> tuple[Tensor, str]:
     """Multiplies two operands and sums over the labels that aren't `needed`, as one batched matrix product."""
-    (x, x_labels), (y, y_labels) = _simplified(x, x_labels, needed + y_labels), _simplified(y, y_labels, needed + x_labels)
+    (x, x_labels), (y, y_labels) = (
+        _simplified(x, x_labels, needed + y_labels),
+        _simplified(y, y_labels, needed + x_labels),
+    )
     sizes = dict(zip(x_labels, x.shape))
     sizes |= {label: size for label, size in zip(y_labels, y.shape) if sizes.get(label, 1) == 1}
-    batch, inner = ([each for each in x_labels if each in y_labels and (each in needed) == kept] for kept in (True, False))
-    rows, columns = [each for each in x_labels if each not in y_labels], [each for each in y_labels if each not in x_labels]
+    batch, inner = (
+        [each for each in x_labels if each in y_labels and (each in needed) == kept] for kept in (True, False)
+    )
+    rows, columns = (
+        [each for each in x_labels if each not in y_labels],
+        [each for each in y_labels if each not in x_labels],
+    )
 
     def grouped(tensor: Tensor, labels: str, *groups: list[str]) -> Tensor:
         tensor = tensor.expand([sizes[label] for label in labels])

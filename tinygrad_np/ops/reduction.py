@@ -136,7 +136,12 @@ def _dispersion(op: Op, x: Tensor, dim: Dims, unbiased: bool | None, keepdim: bo
 
 @public
 def var(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
     """The variance, dividing by n - correction. The correction is 1 by default."""
     return _dispersion(_var, input, dim, unbiased, keepdim, correction)
@@ -144,7 +149,12 @@ def var(
 
 @public
 def std(
-    input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: float | None = None
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`."""
     return _dispersion(_std, input, dim, unbiased, keepdim, correction)

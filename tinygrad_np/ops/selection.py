@@ -73,8 +73,12 @@ def _share(g: Array, loses: Array, ties: Array) -> Array:
     return keep(g, ~loses) - keep(g * 0.5, ties)
 
 
-_maximum = Op("maximum", np.maximum, x=lambda g, x, y: _share(g, x < y, x == y), y=lambda g, x, y: _share(g, y < x, x == y))
-_minimum = Op("minimum", np.minimum, x=lambda g, x, y: _share(g, x > y, x == y), y=lambda g, x, y: _share(g, y > x, x == y))
+_maximum = Op(
+    "maximum", np.maximum, x=lambda g, x, y: _share(g, x < y, x == y), y=lambda g, x, y: _share(g, y < x, x == y)
+)
+_minimum = Op(
+    "minimum", np.minimum, x=lambda g, x, y: _share(g, x > y, x == y), y=lambda g, x, y: _share(g, y > x, x == y)
+)
 
 
 @public

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 __all__ = ["cat", "clone", "flatten", "flip", "permute", "reshape", "squeeze", "stack", "t", "transpose", "unsqueeze"]
 
 _reshape = Op(
-    "reshape", lambda x, size: x.reshape(size), grad_fn="ViewBackward0", is_view=True, x=lambda g, shape: g.reshape(shape)
+    "reshape",
+    lambda x, size: x.reshape(size),
+    grad_fn="ViewBackward0",
+    is_view=True,
+    x=lambda g, shape: g.reshape(shape),
 )
 _squeeze, _unsqueeze = _reshape.named("squeeze"), _reshape.named("unsqueeze")
 _squeeze_dim = _reshape.named("squeeze", "SqueezeBackward1")
@@ -103,7 +107,9 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Swaps two dims."""
     ndim = input._array.ndim
     first, second = axis(dim0, ndim), axis(dim1, ndim)
-    return apply(_transpose, input, tuple(second if at == first else first if at == second else at for at in range(ndim)))
+    return apply(
+        _transpose, input, tuple(second if at == first else first if at == second else at for at in range(ndim))
+    )
 
 
 @public

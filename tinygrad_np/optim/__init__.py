@@ -1,0 +1,6 @@
+"""Optimizers and learning-rate schedules."""
+
+from . import lr_scheduler as lr_scheduler
+from .adam import *
+from .optimizer import Optimizer as Optimizer
+from .sgd import *

@@ -1,0 +1,201 @@
+"""Ops that users define, with a forward and a backward written on tensors."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._tensor import Tensor
+from ..core import Array, Constant, Node, Op, alias, is_tensor, run, set_history, state, wrap
+from ..core.modes import no_grad
+from ..core.op import View
+from ..engine import BackwardPass
+from ..ops.inplace import is_recorded
+
+
+class FunctionCtx:
+    """Carries what `forward` leaves for `backward`. It takes any attribute."""
+
+    def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
+        self.needs_input_grad = needs_input_grad
+        self.saved_tensors: tuple[Any, ...] = ()
+        self._dirty: tuple[Tensor, ...] = ()
+        self._non_differentiable: tuple[Tensor, ...] = ()
+        self._materialize_grads = True
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Makes `tensors` available as `saved_tensors`, and checks that nothing changes them meanwhile."""
+        if not all(each is None or is_tensor(each) for each in tensors):
+            raise TypeError("save_for_backward can only save tensors; set anything else as an attribute of ctx")
+        self.saved_tensors = tensors
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declares the inputs that `forward` has changed in place."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declares the outputs that have no gradient."""
+        self._non_differentiable = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether `backward` gets zeros, or None, for an output that received no gradient."""
+        self._materialize_grads = value
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"ctx has no attribute {name!r}")
+
+
+class _Call:
+    """One application of a Function, shared by the nodes of its outputs."""
+
+    def __init__(self, function: type[Function], ctx: FunctionCtx, args: tuple[Any, ...], outputs: list[Any]) -> None:
+        self.function, self.ctx = function, ctx
+        self.op = Op(function.__name__, function.forward, grad_fn=f"{function.__name__}Backward")
+        self.edges = [at for at, needed in enumerate(ctx.needs_input_grad) if needed]
+        self.inputs = [
+            (arg._node or arg if needed else Constant.of(arg)) if is_tensor(arg) else None
+            for arg, needed in zip(args, ctx.needs_input_grad)
+        ]
+        self.layouts = [(each._array.shape, each._array.dtype) if is_tensor(each) else None for each in outputs]
+        self.saved: list[tuple[Tensor | None, int, int | None]] = []  # tensor, version, which output it is
+
+    def unpack(self, node: Node) -> tuple[Tensor | None, ...]:
+        tensors = []
+        for tensor, version, output in self.saved:
+            if tensor is not None and tensor._counter[0] != version:
+                raise node.modified_error(tensor._array, tensor._counter[0], version)
+            if tensor is not None and output is not None:  # it was saved without its node, which would make a cycle
+                tensor = alias(tensor._array, tensor._counter, _FunctionNode(self, output, tensor, []))
+            tensors.append(tensor)
+        return tuple(tensors)
+
+
+class _FunctionNode(Node):
+    """The node of one output. The first to have its turn runs `backward` for its siblings too."""
+
+    __slots__ = ("call", "output", "siblings")
+
+    def __init__(self, call: _Call, output: int, tensor: Tensor, siblings: list[weakref.ref[_FunctionNode]]) -> None:
+        super().__init__(call.op, call.inputs, call.edges, [], (), tensor._array)
+        self.call: _Call | None = call
+        self.output, self.siblings = output, siblings
+        siblings.append(weakref.ref(self))
+
+    def backward(self, g: Array, engine: BackwardPass) -> None:
+        call = self.call
+        if call is None:
+            raise self.freed_error()
+        siblings = [node for reference in self.siblings if (node := reference()) is not None]
+        received = {node.output: g if node is self else engine.take(node) for node in siblings}
+        grads: list[Tensor | None] = []
+        for output, layout in enumerate(call.layouts):
+            if received.get(output) is not None:
+                grads.append(engine.private_copy(received[output]))
+            else:
+                grads.append(wrap(run(np.zeros, *layout)) if layout and call.ctx._materialize_grads else None)
+
+        call.ctx.saved_tensors = call.unpack(self)
+        try:
+            returned = call.function.backward(call.ctx, *grads)
+        finally:
+            call.ctx.saved_tensors = ()
+        returned = returned if isinstance(returned, tuple) else (returned,)
+        if len(returned) < len(self.inputs) or any(extra is not None for extra in returned[len(self.inputs) :]):
+            raise RuntimeError(
+                f"function {self.name()} returned an incorrect number of gradients "
+                f"(expected {len(self.inputs)}, got {len(returned)})"
+            )
+        for at in self.edges:
+            if returned[at] is not None and (engine.wanted is None or self.inputs[at] in engine.wanted):
+                grad = self._checked(returned[at], at)
+                engine.send(self.inputs[at], grad if engine.create_graph else grad._array)
+        if call.saved and not engine.retain_graph:
+            for node in siblings:
+                node.call = None
+
+    def _checked(self, grad: Any, at: int) -> Tensor:
+        if not is_tensor(grad):
+            raise TypeError(f"function {self.name()} must return tensors or None, but got {type(grad).__name__}")
+        shape = self.inputs[at].shape
+        if len(shape) > grad.ndim or any(own not in (1, got) for own, got in zip(shape[::-1], grad.shape[::-1])):
+            raise RuntimeError(
+                f"Function {self.name()} returned an invalid gradient at index {at}: "
+                f"got {list(grad.shape)} but expected shape compatible with {list(shape)}"
+            )
+        return grad
+
+
+class Function:
+    """Subclass this with static `forward` and `backward` methods, and call `apply`."""
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """forward(ctx, *inputs), or forward(*inputs) if the class has a `setup_context`."""
+        raise NotImplementedError("You must implement the forward function for custom autograd.Function.")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        """Optionally fills `ctx` here, apart from `forward`."""
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """Takes a gradient for each output and returns one, or None, for each input."""
+        raise NotImplementedError("You must implement the backward function for custom autograd.Function.")
+
+    @classmethod
+    def apply(cls, *args: Any) -> Any:
+        """Runs `forward` and records it in the graph."""
+        ctx = FunctionCtx(tuple(is_tensor(arg) and arg.requires_grad for arg in args))
+        with no_grad():
+            if cls.setup_context is Function.setup_context:
+                returned = cls.forward(ctx, *args)
+            else:
+                returned = cls.forward(*args)
+                cls.setup_context(ctx, args, returned)
+        if not (state.grad_enabled and any(ctx.needs_input_grad)):
+            return returned
+
+        raw = list(returned) if isinstance(returned, tuple) else [returned]
+        call, outputs, tracked = _Call(cls, ctx, args, raw), list(raw), {}
+        siblings: list[weakref.ref[_FunctionNode]] = []
+        for at, tensor in enumerate(raw):
+            if is_tensor(tensor) and tensor.is_floating_point() and tensor not in set(ctx._non_differentiable):
+                outputs[at] = _with_history(tensor, _FunctionNode(call, at, tensor, siblings), ctx, args)
+                tracked[tensor] = at if outputs[at] is tensor or not any(tensor is arg for arg in args) else None
+        for tensor in ctx.saved_tensors:
+            output = tracked.get(tensor)
+            call.saved.append(
+                (tensor if output is None else tensor.detach(), tensor is not None and tensor._counter[0], output)
+            )
+        ctx.saved_tensors = ctx._dirty = ctx._non_differentiable = ()
+        return tuple(outputs) if isinstance(returned, tuple) else outputs[0]
+
+
+def _with_history(tensor: Tensor, node: Node, ctx: FunctionCtx, args: tuple[Any, ...]) -> Tensor:
+    if tensor in set(ctx._dirty):
+        if tensor._view is not None:
+            raise NotImplementedError("mark_dirty() does not support views")
+        is_recorded(tensor)
+        set_history(tensor, node)
+        return tensor
+    output = alias(tensor._array, tensor._counter, node)
+    if any(is_tensor(arg) and arg._counter is tensor._counter for arg in args):
+        with no_grad():  # an untracked view refuses writes, which would bypass the custom backward
+            output._view = View(tensor, node.op, ())
+    return output
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a `backward` that can't itself be differentiated."""
+
+    @functools.wraps(backward)
+    def checked(ctx: Any, *grads: Any) -> Any:
+        if state.grad_enabled:
+            raise RuntimeError("create_graph=True met a function that was marked with @once_differentiable")
+        return backward(ctx, *grads)
+
+    return checked

@@ -1,0 +1,353 @@
+"""Loss functions."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._tensor import Tensor
+from ...core import Array, Op, apply, run, wrap
+from ...dtypes import NumpyDtype
+from ...ops.arguments import Shape, cast, promote, public, require_floating, require_same_dtype
+from ...ops.indexing import check_range
+from ...ops.normalizers import log_softmax_op
+from ...ops.pointwise import logistic, signum
+from ...ops.selection import keep
+from .activation import soft_positive_part
+
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "huber_loss", "kl_div", "l1_loss",
+    "mse_loss", "nll_loss", "smooth_l1_loss",
+]  # fmt: skip
+
+Formula = Callable[[Array, Array, Any], Array]
+
+
+def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """`reduction`, unless one of PyTorch's two older arguments overrides it."""
+    if size_average is None and reduce is None:
+        return reduction
+    reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
+    warnings.warn(f"size_average and reduce are deprecated; use reduction={reduction!r} instead", stacklevel=4)
+    return reduction
+
+
+def _checked(reduction: str) -> str:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"{reduction} is not a valid value for reduction")
+    return reduction
+
+
+def _divisor(shape: Shape, reduction: str) -> int:
+    return math.prod(shape) if reduction == "mean" else 1
+
+
+def _reduced(losses: Array, reduction: str) -> Array:
+    return (
+        losses
+        if reduction == "none"
+        else losses.sum()
+        if reduction == "sum"
+        else losses.sum() / _divisor(losses.shape, reduction)
+    )
+
+
+def _elementwise(name: str, value: Formula, by_input: Formula, by_target: Formula | None = None) -> Op:
+    """A loss that compares element with element, given its value and slopes as functions of (x, y, setting)."""
+
+    def rule(slope: Formula) -> Callable[..., Array]:
+        return lambda g, x, y, setting, reduction: slope(x, y, setting) * (g / _divisor(x.shape, reduction))
+
+    return Op(
+        name,
+        lambda x, y, setting, reduction: _reduced(value(x, y, setting), reduction),
+        x=rule(by_input),
+        y=rule(by_target or (lambda x, y, setting: -by_input(x, y, setting))),
+    )
+
+
+def _huber(x: Array, y: Array, delta: float) -> Array:
+    near = (x - y).clip(-delta, delta)
+    return near * (x - y - 0.5 * near)
+
+
+_mse = _elementwise("mse_loss", lambda x, y, _: np.square(x - y), lambda x, y, _: 2 * (x - y))
+_l1 = _elementwise("l1_loss", lambda x, y, _: abs(x - y), lambda x, y, _: signum(x - y)).named(
+    "l1_loss", "MeanBackward0"
+)
+_huber_loss = _elementwise("huber_loss", _huber, lambda x, y, delta: (x - y).clip(-delta, delta))
+_smooth_l1 = _elementwise(
+    "smooth_l1_loss", lambda x, y, beta: _huber(x, y, beta) / beta, lambda x, y, beta: ((x - y) / beta).clip(-1, 1)
+)
+
+
+def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: str, weight: Tensor | None) -> Tensor:
+    if input._array.shape != target._array.shape:
+        warnings.warn(
+            f"Using a target size ({target.shape}) that is different to the input size ({input.shape}). "
+            "This will likely lead to incorrect results due to broadcasting.",
+            stacklevel=4,
+        )
+        shape = (input.detach() == target).shape
+        input, target = input.expand(shape), target.expand(shape)
+    x, y = promote(input, target)
+    require_floating(op.name, x)
+    if weight is None:
+        return apply(op, x, y, setting, _checked(reduction))
+    if weight.shape != x.shape:
+        raise ValueError(f"the weight {list(weight.shape)} and the input {list(x.shape)} must have the same size")
+    losses = apply(op, x, y, setting, "none") * weight
+    if reduction == "mean" and op is not _huber_loss:  # PyTorch's Huber loss alone takes the plain mean
+        return losses.sum() / weight.sum()
+    return _reduced(losses, _checked(reduction))  # type: ignore[no-any-return]
+
+
+@public
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The squared difference."""
+    return _regression(_mse, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
+
+
+@public
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The absolute difference."""
+    return _regression(_l1, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
+
+
+@public
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """The absolute difference, with a parabola in place of its corner, within `beta` of 0."""
+    if beta < 0:
+        raise RuntimeError(f"smooth_l1_loss does not support negative values for beta, got {beta}")
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return _regression(_smooth_l1 if beta else _l1, input, target, float(beta), reduction, None)
+
+
+@public
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
+) -> Tensor:
+    """Half the squared difference up to `delta`, and linear beyond."""
+    if delta <= 0:
+        raise RuntimeError(f"huber_loss does not support non-positive values for delta, got {delta}")
+    return _regression(_huber_loss, input, target, float(delta), reduction, weight)
+
+
+def _binary_entropy(x: Any, y: Any, _: None) -> Any:
+    if not ((x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)).all():
+        raise ValueError("all elements of the input and the target should be between 0 and 1")
+    return (y - 1) * np.log1p(-x).clip(-100, 0) - y * np.log(x).clip(-100, 0)
+
+
+def _ones_weight(y: Array, pos_weight: Array) -> Array:
+    return y if pos_weight is None else y * pos_weight
+
+
+_bce = _elementwise(
+    "binary_cross_entropy",
+    _binary_entropy,
+    lambda x, y, _: (x - y) / (x * (1 - x)).clip(1e-12, 1),
+    lambda x, y, _: np.log1p(-x) - np.log(x),
+)
+_bce_with_logits = _elementwise(
+    "binary_cross_entropy_with_logits",
+    lambda x, y, pos_weight: (1 - y) * x + (1 - y + _ones_weight(y, pos_weight)) * soft_positive_part(-x),
+    lambda x, y, pos_weight: (1 - y + _ones_weight(y, pos_weight)) * logistic(x) - _ones_weight(y, pos_weight),
+    lambda x, y, pos_weight: -x if pos_weight is None else (pos_weight - 1) * soft_positive_part(-x) - x,
+)
+
+
+def _binary(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: str, weight: Tensor | None) -> Tensor:
+    if input._array.shape != target._array.shape:
+        raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
+    if weight is None:
+        return apply(op, input, target, setting, _checked(reduction))
+    weight = cast(weight, input._array.dtype).expand(input.shape)
+    return _reduced(apply(op, input, target, setting, "none") * weight, _checked(reduction))  # type: ignore[no-any-return]
+
+
+@public
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The cross-entropy of probabilities. Logarithms stop at -100, so the loss is finite at 0 and 1."""
+    require_same_dtype("binary_cross_entropy", target, require_floating("binary_cross_entropy", input))
+    return _binary(_bce, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
+
+
+@public
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of sigmoid(input), without its loss of precision."""
+    dtype = require_floating("binary_cross_entropy_with_logits", target)._array.dtype
+    if pos_weight is not None:
+        pos_weight = cast(pos_weight, dtype).expand(target.shape)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return _binary(_bce_with_logits, cast(input, dtype), target, pos_weight, reduction, weight)
+
+
+@public
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """The Kullback-Leibler divergence, from log-probabilities. Its textbook value takes reduction="batchmean"."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if reduction == "mean":
+        warnings.warn("reduction='mean' divides by the number of classes too; 'batchmean' does not", stacklevel=3)
+    require_floating("kl_div", input)
+    if log_target:
+        losses = target.exp() * (target - input)
+    else:
+        losses = target * (require_floating("kl_div", target).where(target != 0, 1).log() - input)
+    if reduction == "batchmean":
+        return losses.sum() / len(input) if input.ndim else losses.sum()
+    return _reduced(losses, _checked(reduction))  # type: ignore[no-any-return]
+
+
+def _labels_and_weights(
+    target: Any, weight: Any, classes: int, ignore_index: int, dtype: NumpyDtype
+) -> tuple[Any, Any]:
+    """Each row's label and weight. An ignored row has the label -1 and the weight 0."""
+    counted = target != ignore_index
+    labels = target * counted
+    check_range(labels, classes, IndexError, "Target")
+    return labels - ~counted, counted.astype(dtype) if weight is None else keep(weight[labels], counted)
+
+
+def _negative_likelihood(x: Any, labels: Any, weights: Any, reduction: str) -> Any:
+    losses = keep(x[np.arange(len(x)), labels] * -weights, labels >= 0)
+    return losses.sum() / weights.sum() if reduction == "mean" else _reduced(losses, reduction)
+
+
+_class_numbers = Op("arange", lambda like, classes: np.arange(classes))
+
+
+def _negative_likelihood_slope(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
+    share = weights * (-g / weights.sum() if reduction == "mean" else -g)
+    return keep(share[:, None], labels[:, None] == _class_numbers(labels, shape[1]))
+
+
+_nll = Op("nll_loss", _negative_likelihood, x=_negative_likelihood_slope)
+
+
+def _class_rows(x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The scores as a matrix with a column for each class, and the label and the weight of each row."""
+    shape, wanted = x._array.shape, target._array.shape
+    if len(shape) > 1 and wanted[:1] != shape[:1] or not shape:
+        raise ValueError(f"Expected the input {list(shape)} and the target {list(wanted)} to have one batch size")
+    if wanted != shape[:1] + shape[2:] if len(shape) > 1 else wanted not in ((), (1,)):
+        raise RuntimeError(f"an input of shape {list(shape)} takes one class index for each row, got {list(wanted)}")
+    if target._array.dtype not in (np.int64, np.uint8):
+        raise RuntimeError(f"class indices must be int64, got {target.dtype}; use .long()")
+    if len(shape) != 2:
+        x = x.permute(0, *range(2, len(shape)), 1).flatten(0, -2) if len(shape) > 2 else x.unsqueeze(0)
+        target = target.reshape(-1)
+    weights = None if weight is None else _class_weight(x, weight)._array
+    labels = cast(target, np.dtype(np.int64))._array
+    labels, weights = run(_labels_and_weights, labels, weights, x._array.shape[1], ignore_index, x._array.dtype)
+    return x, wrap(labels), wrap(weights)
+
+
+def _class_weight(x: Tensor, weight: Tensor) -> Tensor:
+    require_same_dtype("nll_loss", weight, x)
+    if weight.shape != x.shape[1:2]:
+        raise RuntimeError(f"the weight must have one entry for each of {x.shape[1]} classes, got {list(weight.shape)}")
+    return weight
+
+
+def _class_loss(
+    log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
+) -> Tensor:
+    rows, labels, weights = _class_rows(log_p, target, weight, ignore_index)
+    loss = apply(_nll, rows, labels, weights, _checked(reduction))
+    if smoothing:
+        uniform = -(rows if weight is None else rows * weight).mean(1).where(labels >= 0, 0)
+        uniform = uniform.sum() / weights.sum() if reduction == "mean" else _reduced(uniform, reduction)
+        loss = (1 - smoothing) * loss + smoothing * uniform
+    return loss.reshape(target.shape if log_p.ndim > 1 else ()) if reduction == "none" and rows is not log_p else loss
+
+
+@public
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability of each row's class. The classes lie along dim 1."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return _class_loss(require_floating("nll_loss", input), target, weight, ignore_index, reduction, 0)
+
+
+@public
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross-entropy of softmax(input) against class indices, or against probabilities of the input's shape."""
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if label_smoothing > 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, got {label_smoothing}")
+    smoothing, dim = max(label_smoothing, 0), int(input._array.ndim > 1)
+    log_p = apply(log_softmax_op, require_floating("cross_entropy", input), (dim,))
+    if input._array.shape != target._array.shape:
+        return _class_loss(log_p, target, weight, ignore_index, reduction, smoothing)
+
+    if not target.is_floating_point() or ignore_index >= 0:
+        raise RuntimeError("a target of the input's shape holds probabilities: floating point, with no ignore_index")
+    if smoothing:
+        target = target * (1 - smoothing) + smoothing / input.shape[dim]
+    if weight is not None:
+        target = target * weight.reshape(input.shape[dim], *[1] * (input.ndim - 2))
+    return _reduced(-(log_p * target).sum(dim), _checked(reduction))  # type: ignore[no-any-return]

@@ -1,0 +1,151 @@
+"""Normalisation layers. One op standardises over any dims, and each layer chooses them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._tensor import Tensor
+from ...core import Array, Op, apply, run
+from ...ops.arguments import Dims, Shape, integers, public, require_floating, require_same_dtype
+from ...ops.reduction import average, count
+
+__all__ = ["batch_norm", "layer_norm", "normalize"]
+
+
+def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
+    mean = average(x, dims)
+    standard = x - mean
+    variance = average(standard * standard, dims)
+    scale = 1 / np.sqrt(variance + eps)
+    standard *= scale
+    out = standard * (1 if weight is None else weight)
+    if bias is not None:
+        out += bias
+    return out, standard, scale, mean, variance
+
+
+def _standardize_slope(g: Array, weight: Array, standard: Array, scale: Array, dims: Shape) -> Array:
+    g = g * (scale if weight is None else weight * scale)
+    return g - average(g, dims) - standard * average(g * standard, dims)
+
+
+standardize = Op(
+    "standardize",
+    _standardize,
+    keeps=("standard", "scale", "mean", "variance"),
+    x=_standardize_slope,
+    weight=lambda g, standard: g * standard,
+    bias=lambda g: g,
+)
+_batch_norm = standardize.named("batch_norm", "NativeBatchNormBackward0")
+_layer_norm = standardize.named("layer_norm", "NativeLayerNormBackward0")
+
+
+def check_statistics(name: str, input: Tensor, shape: Shape, *tensors: Tensor | None) -> None:
+    """Checks that a layer's weights and statistics have `shape` and the dtype of `input`."""
+    require_same_dtype(name, require_floating(name, input), *tensors)
+    for each in tensors:
+        if each is not None and each._array.shape != shape:
+            raise RuntimeError(
+                f"{name}() of an input of shape {list(input.shape)} expects weights and statistics "
+                f"of shape {list(shape)}, got {list(each.shape)}"
+            )
+
+
+def per_channel(tensor: Tensor | None, ndim: int) -> Any:
+    """A value for each channel, shaped to broadcast along dim 1."""
+    return tensor if tensor is None or ndim == 2 else tensor.reshape(-1, *[1] * (ndim - 2))
+
+
+def _blend(running: Any, batch: Any, momentum: float, correction: float) -> None:
+    running *= 1 - momentum
+    running += batch.reshape(-1) * (momentum * correction)
+
+
+@public
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardises each channel (dim 1): by the batch while training, and otherwise by the running statistics."""
+    shape, ndim = input._array.shape, input._array.ndim
+    if shape == (0,):
+        return input.clone()
+    if ndim < 2 or eps < 0 or (training and eps == 0):
+        raise ValueError(f"batch_norm() needs 2 or more dims and a positive eps, got shape {list(shape)} and {eps}")
+    check_statistics("batch_norm", input, shape[1:2], running_mean, running_var, weight, bias)
+    weight, bias = per_channel(weight, ndim), per_channel(bias, ndim)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
+        return apply(
+            _rescale, input, weight, bias, per_channel(running_mean, ndim), per_channel(running_var, ndim), eps
+        )
+
+    dims = (0, *range(2, ndim))
+    rows = count(shape, dims)
+    if rows == 1:
+        raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
+    kept: list[Any] = []
+    out = apply(_batch_norm, input, weight, bias, dims, float(eps), kept=kept)
+    for running, batch, correction in (running_mean, kept[2], 1), (running_var, kept[3], rows / (rows - 1)):
+        if running is not None and rows:
+            run(_blend, running._array, batch, float(momentum), correction)
+    return out
+
+
+def _gain(weight: Array, variance: Array, eps: float) -> Array:
+    return (1 if weight is None else weight) / np.sqrt(variance + eps)
+
+
+def _standardize_by(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, eps: float) -> Any:
+    out = x - mean
+    out *= _gain(weight, variance, eps)
+    return out if bias is None else out + bias
+
+
+_rescale = Op(
+    "batch_norm",
+    _standardize_by,
+    grad_fn="NativeBatchNormBackward0",
+    x=lambda g, weight, variance, eps: g * _gain(weight, variance, eps),
+    weight=lambda g, x, mean, variance, eps: g * _standardize_by(x, None, None, mean, variance, eps),
+    bias=lambda g: g,
+)
+
+
+def trailing_dims(name: str, input: Tensor, normalized_shape: Sequence[int], *weights: Tensor | None) -> Shape:
+    """The last dims of `input`, which must have `normalized_shape`, as the weights must."""
+    shape, ndim = integers((normalized_shape,)), input._array.ndim
+    if not shape or input._array.shape[-len(shape) :] != shape:
+        raise RuntimeError(f"{name}() expects an input whose shape ends in {list(shape)}, got {list(input.shape)}")
+    check_statistics(name, input, shape, *weights)
+    return tuple(range(ndim - len(shape), ndim))
+
+
+@public
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardises each sample over its last dims."""
+    dims = trailing_dims("layer_norm", input, normalized_shape, weight, bias)
+    return apply(_layer_norm, input, weight, bias, dims, float(eps))
+
+
+@public
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None) -> Tensor:
+    """Divides by the p-norm along `dim`."""
+    return input / input.norm(p, dim, keepdim=True).clamp(min=eps)

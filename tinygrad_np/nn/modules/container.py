@@ -1,0 +1,206 @@
+"""Modules that hold other modules, or parameters, as a list or a dict."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections import OrderedDict
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, ClassVar, Self
+
+from ..._tensor import Tensor
+from ..parameter import Parameter
+from .members import Members
+from .module import Module
+
+__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+
+
+class _Container(Module):
+    _holds: ClassVar[str] = "module"
+
+    def _items(self) -> Members:
+        return Members(vars(self), self._names[self._holds])
+
+    def _put(self, name: str, item: Any) -> None:
+        if self._holds == "parameter" and type(item) is Tensor:
+            item = Parameter(item)
+        self._register(self._holds, name, item)
+
+    def __len__(self) -> int:
+        return len(self._names[self._holds])
+
+
+class _List(_Container):
+    def __iter__(self) -> Iterator[Any]:
+        return map(vars(self).__getitem__, self._names[self._holds])
+
+    def _name_at(self, index: int) -> str:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"index {index} is out of range")
+        return next(itertools.islice(self._names[self._holds], operator.index(index) % len(self), None))
+
+    def _refill(self, items: list[Any]) -> None:
+        self._items().clear()
+        self.extend(items)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self._slice(index) if isinstance(index, slice) else vars(self)[self._name_at(index)]
+
+    def _slice(self, part: slice) -> Self:
+        return type(self)(list(self)[part])  # type: ignore[call-arg]
+
+    def __setitem__(self, index: int, item: Any) -> None:
+        self._put(self._name_at(index), item)
+
+    def __delitem__(self, index: int | slice) -> None:
+        items = list(self)
+        del items[index]
+        self._refill(items)
+
+    def append(self, item: Any, /) -> Self:
+        self._put(str(len(self)), item)
+        return self
+
+    def extend(self, items: Iterable[Any], /) -> Self:
+        for item in list(items):
+            self.append(item)
+        return self
+
+    def insert(self, index: int, module: Any) -> Self:
+        *items, item = self.append(module)  # appending first checks it
+        items.insert(index, item)
+        self._refill(items)
+        return self
+
+    def pop(self, key: int | slice) -> Any:
+        item = self[key]
+        del self[key]
+        return item
+
+    __iadd__ = extend
+
+
+class Sequential(_List):
+    """Calls its modules in order, each on the output of the one before. An OrderedDict names them."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__()
+        named = args[0].items() if len(args) == 1 and isinstance(args[0], OrderedDict) else enumerate(args)
+        for name, module in named:
+            self.add_module(str(name), module)
+
+    def forward(self, input: Any) -> Any:
+        for module in self:
+            input = module(input)
+        return input
+
+    def _slice(self, part: slice) -> Self:
+        return type(self)(OrderedDict(list(self._items().items())[part]))
+
+    def __add__(self, other: Sequential) -> Sequential:
+        return Sequential(*self, *other)
+
+    def __mul__(self, times: int) -> Sequential:
+        return Sequential(*list(self) * times)
+
+    __rmul__ = __mul__
+
+
+class ModuleList(_List):
+    """A list whose modules are registered as children."""
+
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        super().__init__()
+        self.extend(() if modules is None else modules)
+
+    def __add__(self, other: Iterable[Module]) -> ModuleList:
+        return ModuleList([*self, *other])
+
+    def _child_lines(self) -> list[str]:
+        lines = []
+        for text, run in itertools.groupby(enumerate(self), lambda pair: repr(pair[1])):
+            first, *rest = (at for at, _ in run)
+            lines.append(f"({first}-{rest[-1]}): {len(rest) + 1} x {text}" if rest else f"({first}): {text}")
+        return lines
+
+
+def _describe(parameter: Parameter) -> str:
+    return f"{parameter.dtype} of size {'x'.join(map(str, parameter.shape))}"
+
+
+class ParameterList(_List):
+    """A list whose tensors are registered as parameters."""
+
+    _holds = "parameter"
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        super().__init__()
+        self.extend(() if values is None else values)
+
+    def extra_repr(self) -> str:
+        return "\n".join(f"  ({at}): Parameter containing: [{_describe(each)}]" for at, each in enumerate(self))
+
+
+class _Dict(_Container):
+    def __getitem__(self, key: str) -> Any:
+        return self._items()[key]
+
+    def __setitem__(self, key: str, item: Any) -> None:
+        self._put(key, item)
+
+    def __delitem__(self, key: str) -> None:
+        del self._items()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items())
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._items()
+
+    def keys(self) -> KeysView[str]:
+        return self._items().keys()
+
+    def values(self) -> ValuesView[Any]:
+        return self._items().values()
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._items().items()
+
+    def pop(self, key: str) -> Any:
+        return self._items().pop(key)
+
+    def clear(self) -> None:
+        self._items().clear()
+
+    def update(self, items: Any, /) -> None:
+        for key, item in dict(items).items():
+            self[key] = item
+
+
+class ModuleDict(_Dict):
+    """A dict whose modules are registered as children."""
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+        super().__init__()
+        self.update(modules or ())
+
+
+class ParameterDict(_Dict):
+    """A dict whose tensors are registered as parameters."""
+
+    _holds = "parameter"
+
+    def __init__(self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None) -> None:
+        super().__init__()
+        self.update(parameters or ())
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self._items().get(key, default)
+
+    def update(self, items: Any, /) -> None:
+        """As in PyTorch, a plain dict is taken in the order of its sorted keys."""
+        super().update(sorted(items.items()) if type(items) is dict else items)
+
+    def extra_repr(self) -> str:
+        return "\n".join(f"  ({key}): Parameter containing: [{_describe(each)}]" for key, each in self.items())

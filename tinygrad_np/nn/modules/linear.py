@@ -1,0 +1,159 @@
+"""Layers that map, look up, reshape or thin out their input."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Self
+
+from ... import dtypes
+from ..._tensor import Tensor
+from ...devices import Device
+from ...ops.arguments import refuse
+from ...ops.creation import zeros
+from .. import functional as F
+from .. import init
+from ..functional.layers import check_probability, padding_row
+from ..parameter import Parameter
+from .module import Module
+
+__all__ = ["Dropout", "Embedding", "Flatten", "Identity", "Linear"]
+
+
+class Identity(Module):
+    """Returns its input. It takes any arguments, so that it can stand in for any layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class Flatten(Module):
+    """Merges a range of dims: by default, all but the batch."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__()
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input.flatten(self.start_dim, self.end_dim)
+
+    def extra_repr(self) -> str:
+        return self._describe("start_dim", "end_dim")
+
+
+class Weighted(Module):
+    """A layer with a weight and, optionally, a bias."""
+
+    weight: Parameter
+    bias: Parameter | None
+
+    def _add_parameter(
+        self, name: str, shape: Any, device: Device, dtype: dtypes.dtype | None, wanted: bool = True
+    ) -> None:
+        self.register_parameter(name, Parameter(zeros(shape, device=device, dtype=dtype)) if wanted else None)
+
+    def reset_parameters(self) -> None:
+        """Draws both from ±1 / sqrt(fan_in)."""
+        fan_in = math.prod(self.weight.shape[1:])
+        bound = 1 / math.sqrt(fan_in) if fan_in else 0
+        for parameter in (self.weight, self.bias):
+            if parameter is not None:
+                init.uniform_(parameter, -bound, bound)
+
+
+class Linear(Weighted):
+    """input @ weight.T + bias."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.in_features, self.out_features = in_features, out_features
+        self._add_parameter("weight", (out_features, in_features), device, dtype)
+        self._add_parameter("bias", out_features, device, dtype, bias)
+        self.reset_parameters()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+class Dropout(Module):
+    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        check_probability(p)
+        self.p, self.inplace = p, inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout(input, self.p, self.training, self.inplace)
+
+    def extra_repr(self) -> str:
+        return self._describe("p", "inplace")
+
+
+class Embedding(Module):
+    """A table with a learned vector for each index."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        refuse("Embedding", sparse=sparse)
+        shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        if _weight is not None and _weight.shape != shape:
+            raise AssertionError(f"the weight has shape {list(_weight.shape)}, not {list(shape)}")
+        self.padding_idx, self.max_norm, self.norm_type = padding_row(padding_idx, num_embeddings), max_norm, norm_type
+        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self.weight = Parameter(zeros(shape, device=device, dtype=dtype) if _weight is None else _weight, not _freeze)
+        if _weight is None:
+            self.reset_parameters()
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Self:
+        """A layer around an existing table."""
+        rows, width = embeddings.shape
+        return cls(rows, width, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings, freeze)
+
+    def reset_parameters(self) -> None:
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx] = 0
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
+
+    def extra_repr(self) -> str:
+        defaults = {"padding_idx": None, "max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
+        changed = [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name) != usual]
+        return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *changed])

@@ -1,0 +1,122 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from ... import dtypes
+from ..._tensor import Tensor
+from ...devices import Device
+from ...ops.arguments import integers
+from ...ops.creation import ones, tensor, zeros
+from .. import functional as F
+from .. import init
+from .linear import Weighted
+
+__all__ = ["BatchNorm1d", "LayerNorm"]
+
+
+class _Norm(Weighted):
+    """Its weight and bias start out changing nothing."""
+
+    def _add_affine(self, shape: Any, affine: bool, bias: bool, device: Device, dtype: dtypes.dtype | None) -> None:
+        self._add_parameter("weight", shape, device, dtype, affine)
+        self._add_parameter("bias", shape, device, dtype, affine and bias)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for parameter, value in (self.weight, 1), (self.bias, 0):
+            if parameter is not None:
+                init.constant_(parameter, value)
+
+
+class _BatchNorm(_Norm):
+    _input_dims: ClassVar[tuple[int, ...]]
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self.register_buffer("running_mean", zeros(num_features, dtype=dtype) if track_running_stats else None)
+        self.register_buffer("running_var", ones(num_features, dtype=dtype) if track_running_stats else None)
+        self.register_buffer("num_batches_tracked", tensor(0) if track_running_stats else None)
+        self._add_affine(num_features, affine, bias, device, dtype)
+
+    def reset_running_stats(self) -> None:
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._input_dims:
+            expected = " or ".join(f"{ndim}D" for ndim in self._input_dims)
+            raise ValueError(f"expected {expected} input (got {input.ndim}D input)")
+        batches = self.num_batches_tracked if self.training and self.track_running_stats else None
+        momentum = self.momentum or 0.0
+        if self.momentum is None and batches is not None:
+            momentum = 1 / (int(batches) + 1)  # a plain average over all batches
+        uses_running = self.track_running_stats or not self.training
+        mean, var = (self.running_mean, self.running_var) if uses_running else (None, None)
+        out = F.batch_norm(input, mean, var, self.weight, self.bias, self.training or mean is None, momentum, self.eps)
+        if batches is not None:
+            batches.add_(1)
+        return out
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """Standardises each feature of an (N, C) or (N, C, L) batch, and keeps running statistics for evaluation."""
+
+    _input_dims = (2, 3)
+
+
+class LayerNorm(_Norm):
+    """Standardises each sample over its last dims."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape, self.eps, self.elementwise_affine = (
+            integers((normalized_shape,)),
+            eps,
+            elementwise_affine,
+        )
+        self._add_affine(self.normalized_shape, elementwise_affine, bias, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={self.elementwise_affine}, "
+            f"bias={self.bias is not None}"
+        )

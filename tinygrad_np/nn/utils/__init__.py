@@ -1,0 +1,5 @@
+"""Operations on all of a model's parameters at once."""
+
+from .parameters import clip_grad_norm_, clip_grad_value_, parameters_to_vector, vector_to_parameters
+
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
