@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-import secrets
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Generator:
 
     def seed(self) -> int:
         """Restarts from a seed that the operating system picks, and returns it."""
-        return self.manual_seed(secrets.randbits(64))._seed
+        return self.manual_seed(int.from_bytes(os.urandom(8)))._seed
 
     def initial_seed(self) -> int:
         return self._seed
@@ -69,22 +69,29 @@ class Generator:
         """Unsigned integers from the fast stream."""
         return self._fast.random_raw(-(-count * dtype.itemsize // 8)).view(dtype)[:count]
 
-    def uniform(self, count: int, dtype: NumpyDtype) -> Values:
-        """Values in [0, 1), with as many random bits as `dtype` has digits."""
-        digits = np.finfo(dtype).nmant + 1
-        words = self.words(count, 64 if digits > 32 else 32)
-        return (words & (2**digits - 1)).astype(dtype) * dtype.type(2.0**-digits)
+    def uniform(self, count: int, dtype: NumpyDtype, low: float = 0, high: float = 1) -> Values:
+        """Values in [low, high), with as many random bits as float32 or float64 has digits."""
+        working = np.promote_types(dtype, np.float32).type
+        digits = np.finfo(working).nmant + 1
+        values: Values = (self.words(count, 64 if digits > 32 else 32) & (2**digits - 1)).astype(working)
+        values *= working(2.0**-digits)
+        if (low, high) != (0, 1):  # in double precision this rounds once, as PyTorch's fused multiply-add does
+            values = (values * np.float64(working(high) - working(low)) + working(low)).astype(working)
+        values = values.astype(dtype, copy=False)
+        values[values == dtype.type(high)] = low  # rounding can reach the bound
+        return values
 
     def normal(self, count: int, dtype: NumpyDtype, in_blocks: bool = True) -> Values:
         """Standard normal values, by the Box-Muller transform."""
         if count < _BLOCK or not in_blocks:
             return self._normal_one_by_one(count).astype(dtype)
-        values = self.uniform(count, np.promote_types(dtype, np.float32))
-        whole = count - count % _BLOCK
-        _box_muller_in_blocks(values[:whole])
+        whole, working = count - count % _BLOCK, np.promote_types(dtype, np.float32)
+        values = np.empty(count, dtype)
+        uniforms = self.uniform(count if dtype == working else whole, working)  # those of a ragged end go unused
+        values[:whole] = _box_muller_in_blocks(uniforms[:whole])
         if whole < count:
-            values[-_BLOCK:] = _box_muller_in_blocks(self.uniform(_BLOCK, values.dtype))
-        return values.astype(dtype, copy=False)
+            values[-_BLOCK:] = _box_muller_in_blocks(self.uniform(_BLOCK, working))
+        return values
 
     def _normal_one_by_one(self, count: int) -> Values:
         spare = [] if self._spare_normal is None else [self._spare_normal]

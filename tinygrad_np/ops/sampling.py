@@ -33,6 +33,22 @@ def sample(generator: Generator, method: Callable[..., Any], shape: Shape, *args
     return method(generator, math.prod(shape), *args).reshape(shape)
 
 
+def _draw_like(array: Any, method: Callable[..., Any], generator: Generator | None, *args: Any) -> Any:
+    """`draw`, filled in the order in which `array` lies in memory, as PyTorch fills a transposed tensor."""
+    if array.flags.c_contiguous:
+        return draw(method, generator, array.shape, *args)
+    order = _memory_order(array)
+    drawn = draw(method, generator, tuple(array.shape[dim] for dim in order), *args)
+    return run(np.transpose, drawn, np.argsort(order).tolist())
+
+
+def _memory_order(array: Any) -> list[int]:
+    """The dims from the longest stride to the shortest. One that takes no memory keeps its place."""
+    moving = [dim for dim in range(array.ndim) if array.strides[dim] and array.shape[dim] > 1]
+    places = dict(zip(moving, sorted(moving, key=lambda dim: -array.strides[dim])))
+    return [places.get(dim, dim) for dim in range(array.ndim)]
+
+
 def _real(dtype: NumpyDtype) -> NumpyDtype:
     if dtype.kind != "f":
         raise NotImplementedError(f"uniform and normal values need a floating-point dtype, not {dtype}; see randint()")
@@ -40,14 +56,18 @@ def _real(dtype: NumpyDtype) -> NumpyDtype:
 
 
 @public
-def rand(*sizes: Size, size: Size | None = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+def rand(
+    *sizes: Size, size: Size | None = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
     """Uniform values in [0, 1)."""
     shape = checked_size(sizes or (size,))
     return new_leaf(draw(Generator.uniform, generator, shape, _real(chosen_dtype(options))), options)
 
 
 @public
-def randn(*sizes: Size, size: Size | None = None, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+def randn(
+    *sizes: Size, size: Size | None = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
     """Standard normal values."""
     shape = checked_size(sizes or (size,))
     return new_leaf(draw(Generator.normal, generator, shape, _real(chosen_dtype(options))), options)
@@ -56,13 +76,16 @@ def randn(*sizes: Size, size: Size | None = None, generator: Generator | None = 
 @public
 def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`rand`, with the shape and dtype of `input`."""
-    return rand(input._array.shape, generator=generator, **like(input, options))
+    dtype = _real(chosen_dtype(options, input._array.dtype))
+    return new_leaf(_draw_like(input._array, Generator.uniform, generator, dtype), options)
 
 
 @public
 def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`randn`, with the shape and dtype of `input`."""
-    return randn(input._array.shape, generator=generator, **like(input, options))
+    array, dtype = input._array, _real(chosen_dtype(options, input._array.dtype))
+    row_by_row = _memory_order(array) == list(range(array.ndim))
+    return new_leaf(_draw_like(array, Generator.normal, generator, dtype, row_by_row), options)
 
 
 @public
@@ -75,7 +98,8 @@ def randint(
     **options: Unpack[Options],
 ) -> Tensor:
     """randint(low=0, high, size): integers from `low` up to, but without, `high`."""
-    *bounds, size = (*args, *(each for each in (high, size) if each is not None))
+    given: list[Any] = [*args, *(each for each in (high, size) if each is not None)]
+    *bounds, size = given or [None]
     if len(bounds) not in (1, 2) or not isinstance(size, list | tuple):
         raise TypeError("randint() takes (high, size) or (low, high, size), where size is a tuple")
     low, high = map(int, (low, *bounds)[-2:])
@@ -116,18 +140,19 @@ def normal(
 
 
 @public
-def uniform_(input: Tensor, a: float = 0, b: float = 1, /, *, generator: Generator | None = None, **bounds: float) -> Tensor:
+def uniform_(
+    input: Tensor, a: float = 0, b: float = 1, /, *, generator: Generator | None = None, **bounds: float
+) -> Tensor:
     """Fills the tensor with uniform values between `from` and `to`."""
     low, high = bounds.pop("from", a), bounds.pop("to", b)
     if bounds:
         raise TypeError(f"uniform_() got an unexpected keyword argument {next(iter(bounds))!r}")
     if low > high:
         raise RuntimeError(f"uniform_() expects from <= to, got from={low} and to={high}")
-    dtype = _real(input._array.dtype)
-    low, high = dtype.type(low), dtype.type(high)
-    values = draw(Generator.uniform, generator, input._array.shape, dtype)
-    # In double precision this rounds once, as PyTorch's fused multiply-add does.
-    return copy_(input, wrap(run(lambda drawn: drawn.astype(np.float64) * float(high - low) + float(low), values)))
+    array = input._array
+    return copy_(
+        input, wrap(_draw_like(array, Generator.uniform, generator, _real(array.dtype), float(low), float(high)))
+    )
 
 
 @public
@@ -136,5 +161,5 @@ def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Genera
     if std < 0:
         raise RuntimeError(f"normal_() expects std >= 0.0, got {std}")
     array = input._array
-    values = draw(Generator.normal, generator, array.shape, _real(array.dtype), array.flags.c_contiguous)
+    values = _draw_like(array, Generator.normal, generator, _real(array.dtype), array.flags.c_contiguous)
     return copy_(input, wrap(values) * std + mean)

@@ -1,0 +1,96 @@
+"""Reading MNIST, and the datasets that share its files' names and format, such as Fashion-MNIST."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import os
+import re
+import struct
+import zlib
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+__all__ = ["load_mnist"]
+
+Array = np.ndarray[Any, np.dtype[Any]]
+_FILE_NAME = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13][-.]ubyte(\.gz)?")
+_CHUNK = 2**20
+
+
+def load_mnist(
+    root: str | os.PathLike[str], normalize: bool = True, flatten: bool = True, one_hot_label: bool = False
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """`(x_train, y_train), (x_test, y_test)` as NumPy arrays, from the four IDX files in `root`, gzipped or not.
+
+    Pixels are float32 in [0, 1], or uint8 without `normalize`. An image is a row of 784, or 1 x 28 x 28 without
+    `flatten`. Labels are int64, or float32 rows with `one_hot_label`. `root` may also be torchvision's folder.
+    """
+    folder = _data_folder(Path(root).expanduser())
+    train, test = _read_split(folder, "train"), _read_split(folder, "t10k")
+    classes = 1 + max(int(labels.max(initial=9)) for _, labels in (train, test))
+
+    def prepared(images: Array, labels: Array) -> tuple[Array, Array]:
+        count, height, width = images.shape
+        images = images.reshape((count, height * width) if flatten else (count, 1, height, width))
+        return (
+            np.divide(images, 255, dtype=np.float32) if normalize else images,
+            np.eye(classes, dtype=np.float32)[labels] if one_hot_label else labels.astype(np.int64),
+        )
+
+    return prepared(*train), prepared(*test)
+
+
+def _idx_files(folder: Path, prefix: str = "") -> list[Path]:
+    return sorted(path for path in folder.glob(f"{prefix}*") if _FILE_NAME.fullmatch(path.name) and path.is_file())
+
+
+def _data_folder(root: Path) -> Path:
+    """`root` itself, unless the files are in a `raw` folder below it."""
+    if _idx_files(root):
+        return root
+    below = [folder for folder in (root / "raw", *sorted(root.glob("*/raw"))) if _idx_files(folder)]
+    if len(below) > 1:
+        raise ValueError(f"{root} holds several datasets; pass one of {', '.join(map(str, below))}")
+    return below[0] if below else root
+
+
+def _read_split(folder: Path, split: str) -> tuple[Array, Array]:
+    images_file, labels_file = _find(folder, f"{split}-images", 3), _find(folder, f"{split}-labels", 1)
+    images, labels = _read_idx(images_file, 3), _read_idx(labels_file, 1)
+    if len(images) != len(labels):
+        raise ValueError(f"{images_file} has {len(images)} images, but {labels_file} has {len(labels)} labels")
+    return images, labels
+
+
+def _find(folder: Path, prefix: str, ndim: int) -> Path:
+    if found := _idx_files(folder, prefix):
+        return found[0]
+    raise FileNotFoundError(f"found no {prefix}-idx{ndim}-ubyte, with or without .gz, in {folder}")
+
+
+def _read_idx(path: Path, ndim: int) -> Array:
+    with path.open("rb") as file:
+        gzipped = file.peek(2).startswith(b"\x1f\x8b")  # browsers unpack a download and keep its name
+        try:
+            return _parse_idx(gzip.GzipFile(fileobj=file) if gzipped else file, ndim)
+        except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"can't read {path}: {error}") from None
+
+
+def _parse_idx(stream: BufferedIOBase, ndim: int) -> Array:
+    """IDX is two zeros, a type code (8 for bytes), the number of dims, each dim's size, and then the data."""
+    header = stream.read(4 + 4 * ndim)
+    if len(header) < 4 + 4 * ndim or header[:4] != bytes([0, 0, 8, ndim]):
+        raise ValueError(f"it starts with {header!r}, not with the header of a {ndim}-D IDX file of bytes")
+    shape = struct.unpack(f">{ndim}I", header[4:])
+    size, data = math.prod(shape), bytearray()
+    while len(data) <= size and (chunk := stream.read(_CHUNK)):  # memory follows the file, not the header's claim
+        data += chunk
+    if len(data) != size:
+        held = f"is cut off after {len(data)}" if len(data) < size else "holds more"
+        raise ValueError(f"its header promises {size} bytes for shape {shape}, but it {held}")
+    return np.frombuffer(data, np.uint8).reshape(shape)

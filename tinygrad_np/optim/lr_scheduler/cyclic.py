@@ -1,0 +1,141 @@
+"""Schedules that rise as well as fall."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..optimizer import Optimizer
+from .base import Group, LRScheduler, cosine, linear, one_of, per_group, positive_integer, require
+
+PerGroup = float | Sequence[float]
+_CURVES = {"cos": cosine, "linear": linear}
+
+
+class CosineAnnealingWarmRestarts(LRScheduler):
+    """Cosine decay to `eta_min` that starts again after `T_0` steps, each time `T_mult` times as long."""
+
+    def __init__(self, optimizer: Optimizer, T_0: int, T_mult: int = 1, eta_min: float = 0.0, last_epoch: int = -1):
+        require(isinstance(eta_min, float | int), f"eta_min must be a number, got {eta_min!r}")
+        self.T_0 = self.T_i = positive_integer("T_0", T_0)
+        self.T_mult, self.eta_min = positive_integer("T_mult", T_mult), eta_min
+        self.T_cur: float = last_epoch
+        super().__init__(optimizer, last_epoch)
+
+    def step(self, epoch: Any = None) -> None:
+        """Moves on by one step, or to `epoch`, which may have a fraction."""
+        if epoch is None:
+            epoch, self.T_cur = self.last_epoch + 1, self.T_cur + 1 if self.last_epoch >= 0 else 0
+            if self.T_cur >= self.T_i:
+                self.T_cur, self.T_i = self.T_cur % self.T_i, self.T_i * self.T_mult
+        else:
+            require(0 <= epoch < math.inf, f"epoch must be finite and not negative, got {epoch}")
+            self.T_cur, self.T_i = epoch % self.T_0 if self.T_mult == 1 else epoch, self.T_0
+            while self.T_cur >= self.T_i:
+                self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
+        self._go_to(math.floor(epoch))
+
+    def _rate(self, index: int, group: Group) -> float:
+        return cosine(self._base_lr(index), self.eta_min, self.T_cur / self.T_i)
+
+
+class _MomentumCycling(LRScheduler):
+    """A schedule that can lower the momentum, or Adam's first beta, as it raises the rate."""
+
+    def _start_momentum(self, optimizer: Optimizer, lows: list[float], highs: list[float], last_epoch: int) -> None:
+        self.use_beta1 = "betas" in optimizer.defaults
+        message = f"{type(optimizer).__name__} has no momentum or betas to cycle; pass cycle_momentum=False"
+        require(self.use_beta1 or "momentum" in optimizer.defaults, message)
+        if last_epoch == -1:
+            for group, low, high in zip(optimizer.param_groups, lows, highs):
+                group.update(base_momentum=low, max_momentum=high)
+
+    def _set_momentum(self, group: Group, value: float) -> None:
+        group.update({"betas": (value, *group["betas"][1:])} if self.use_beta1 else {"momentum": value})
+
+
+class CyclicLR(_MomentumCycling):
+    """Triangles from `base_lr` up to `max_lr` and back, whose height `mode` or `scale_fn` scales."""
+
+    _code = ("_scale_fn_custom",)
+
+    def __init__(
+        self, optimizer: Optimizer, base_lr: PerGroup, max_lr: PerGroup, step_size_up: int = 2000,
+        step_size_down: int | None = None, mode: str = "triangular", gamma: float = 1.0,
+        scale_fn: Callable[[float], float] | None = None, scale_mode: str = "cycle", cycle_momentum: bool = True,
+        base_momentum: PerGroup = 0.8, max_momentum: PerGroup = 0.9, last_epoch: int = -1,
+    ) -> None:  # fmt: skip
+        base_lrs = per_group("base_lr", base_lr, optimizer)
+        self.max_lrs = per_group("max_lr", max_lr, optimizer)
+        self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
+        self.step_ratio = step_size_up / self.total_size
+        if scale_fn is None:
+            one_of("mode", mode, ("triangular", "triangular2", "exp_range"))
+            scale_mode = "iterations" if mode == "exp_range" else "cycle"
+        self.mode, self.gamma, self._scale_fn_custom, self.scale_mode = mode, gamma, scale_fn, scale_mode
+        self.cycle_momentum = cycle_momentum
+        if cycle_momentum:
+            self.base_momentums = per_group("base_momentum", base_momentum, optimizer)
+            self.max_momentums = per_group("max_momentum", max_momentum, optimizer)
+            self._start_momentum(optimizer, self.base_momentums, self.max_momentums, last_epoch)
+        if last_epoch == -1:
+            for group, rate in zip(optimizer.param_groups, base_lrs):
+                group["lr"] = rate
+        super().__init__(optimizer, last_epoch)
+        self.base_lrs = base_lrs
+
+    def scale_fn(self, x: float) -> float:
+        """The triangle's height in cycle `x`, or at step `x`, as `scale_mode` says."""
+        if self._scale_fn_custom is not None:
+            return self._scale_fn_custom(x)
+        return float(self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1)
+
+    def _rate(self, index: int, group: Group) -> float:
+        base = self._base_lr(index)
+        cycles, phase = divmod(self.last_epoch / self.total_size, 1)
+        height = phase / self.step_ratio if phase <= self.step_ratio else (1 - phase) / (1 - self.step_ratio)
+        height *= self.scale_fn(int(cycles) + 1 if self.scale_mode == "cycle" else self.last_epoch)
+        if self.cycle_momentum:
+            self._set_momentum(group, linear(self.max_momentums[index], self.base_momentums[index], height))
+        return linear(base, self.max_lrs[index], height)
+
+
+class OneCycleLR(_MomentumCycling):
+    """Rises from `max_lr / div_factor` to `max_lr`, then falls to `final_div_factor` times less than at the start."""
+
+    def __init__(
+        self, optimizer: Optimizer, max_lr: PerGroup, total_steps: int | None = None, epochs: int | None = None,
+        steps_per_epoch: int | None = None, pct_start: float = 0.3, anneal_strategy: str = "cos",
+        cycle_momentum: bool = True, base_momentum: PerGroup = 0.85, max_momentum: PerGroup = 0.95,
+        div_factor: float = 25.0, final_div_factor: float = 1e4, three_phase: bool = False, last_epoch: int = -1,
+    ) -> None:  # fmt: skip
+        max_lrs = per_group("max_lr", max_lr, optimizer)
+        if total_steps is None:
+            require(None not in (epochs, steps_per_epoch), "pass either total_steps, or epochs and steps_per_epoch")
+            total_steps = positive_integer("epochs", epochs) * positive_integer("steps_per_epoch", steps_per_epoch)
+        self.total_steps = positive_integer("total_steps", total_steps)
+        require(isinstance(pct_start, float) and 0 <= pct_start <= 1, f"pct_start {pct_start} is no float in [0, 1]")
+        self._anneal_func_type = one_of("anneal_strategy", anneal_strategy, _CURVES)
+        peak = pct_start * total_steps - 1
+        corners = [(0, "initial_lr", "max_momentum"), (peak, "max_lr", "base_momentum")]
+        corners += [(2 * peak, "initial_lr", "max_momentum")] if three_phase else []
+        self._corners = [*corners, (total_steps - 1, "min_lr", "max_momentum")]  # a step, and the group's keys there
+        self.cycle_momentum = cycle_momentum
+        if cycle_momentum:
+            lows = per_group("base_momentum", base_momentum, optimizer)
+            self._start_momentum(optimizer, lows, per_group("max_momentum", max_momentum, optimizer), last_epoch)
+        if last_epoch == -1:
+            for group, top in zip(optimizer.param_groups, max_lrs):
+                group.update(initial_lr=top / div_factor, max_lr=top, min_lr=top / div_factor / final_div_factor)
+        super().__init__(optimizer, last_epoch)
+
+    def _rate(self, index: int, group: Group) -> float:
+        step, corners, curve = self.last_epoch, self._corners, _CURVES[self._anneal_func_type]
+        require(step <= self.total_steps, f"Tried to step {step} times, but total_steps is {self.total_steps}")
+        ahead = next((at for at in range(1, len(corners)) if step <= corners[at][0]), len(corners) - 1)
+        (start, start_lr, start_momentum), (end, end_lr, end_momentum) = corners[ahead - 1 : ahead + 1]
+        progress = (step - start) / (end - start) if end != start else 1.0
+        if self.cycle_momentum:
+            self._set_momentum(group, curve(group[start_momentum], group[end_momentum], progress))
+        return curve(group[start_lr], group[end_lr], progress)
