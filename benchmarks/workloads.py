@@ -1,6 +1,6 @@
 """The benchmark models, written once against PyTorch's interface. `lib` is `torch` or `tinygrad_np`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +19,9 @@ class Mlp:
         x = rng.standard_normal((self.batch, self.widths[0]), np.float32)
         classes = self.widths[-1]
         return x, rng.integers(classes, size=self.batch) if classes > 1 else x[:, :1] * x[:, -1:]
+
+    def without_dropout(self):
+        return replace(self, dropout=())
 
     def model(self, lib):
         nn, layers = lib.nn, []

@@ -2,14 +2,25 @@
 
 from math import e, inf, nan, pi
 
-from . import autograd, nn, optim, random, utils
+from . import autograd, datasets, nn, optim, random, utils
 from ._tensor import Size, Tensor
 from .core import is_tensor
 from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .devices import device
 from .dtypes import bool_ as bool
 from .dtypes import (
-    dtype, finfo, float16, float32, float64, get_default_dtype, int8, int16, int32, int64, set_default_dtype, uint8,
+    dtype,
+    finfo,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
 )  # fmt: skip
 from .ops.arithmetic import *
 from .ops.comparison import *

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import copy
+import inspect
 import math
 import warnings
 import weakref
@@ -16,8 +17,18 @@ from . import devices, dtypes, engine, numpy_interop, printing
 from .core import Node, TensorBase, alias, is_tensor, requires_grad, run, state, wrap
 from .core.hooks import RemovableHandle
 from .ops import (
-    arithmetic, comparison, creation, cumulative, indexing, inplace, normalizers, pointwise, products, reduction,
-    sampling, selection,
+    arithmetic,
+    comparison,
+    creation,
+    cumulative,
+    indexing,
+    inplace,
+    normalizers,
+    pointwise,
+    products,
+    reduction,
+    sampling,
+    selection,
 )  # fmt: skip
 from .ops import shape as shaping
 from .ops.arguments import Operand, as_dtype, axis, public
@@ -46,6 +57,11 @@ class Size(tuple[int, ...]):
 
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
+
+
+def _bare(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
+    """An op without its handling of keywords, which an operator never gets."""
+    return inspect.unwrap(function)  # type: ignore[no-any-return]
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
@@ -350,10 +366,10 @@ class Tensor(TensorBase):
     __getitem__, __setitem__ = indexing.getitem, inplace.setitem
     __neg__, __abs__, __invert__ = pointwise.neg, pointwise.abs, pointwise.bitwise_not
     __lt__, __le__, __gt__, __ge__ = comparison.lt, comparison.le, comparison.gt, comparison.ge
-    __add__, __radd__, __iadd__ = arithmetic.add, arithmetic.add, inplace.add_
-    __sub__, __rsub__, __isub__ = arithmetic.sub, _reflected(arithmetic.sub), inplace.sub_
-    __mul__, __rmul__, __imul__ = arithmetic.mul, arithmetic.mul, inplace.mul_
-    __truediv__, __rtruediv__, __itruediv__ = arithmetic.div, _reflected(arithmetic.div), inplace.div_
+    __add__, __radd__, __iadd__ = _bare(arithmetic.add), _bare(arithmetic.add), inplace.add_
+    __sub__, __rsub__, __isub__ = _bare(arithmetic.sub), _reflected(arithmetic.sub), inplace.sub_
+    __mul__, __rmul__, __imul__ = _bare(arithmetic.mul), _bare(arithmetic.mul), inplace.mul_
+    __truediv__, __rtruediv__, __itruediv__ = _bare(arithmetic.div), _reflected(arithmetic.div), inplace.div_
     __floordiv__, __rfloordiv__ = arithmetic.floor_divide, _reflected(arithmetic.floor_divide)
     __mod__, __rmod__ = arithmetic.remainder, _reflected(arithmetic.remainder)
     __ifloordiv__, __imod__ = in_place(arithmetic.floor_divide), in_place(arithmetic.remainder)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import heapq
 import operator
 from collections.abc import Callable, Sequence
+from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -41,6 +41,8 @@ def _c_copy(array: Any) -> Any:
 class BackwardPass:
     """One pass. Gradients are ndarrays, or Tensors under `create_graph`."""
 
+    __slots__ = ("retain_graph", "create_graph", "run", "heap", "pending", "owned", "wanted", "captured")
+
     def __init__(self, retain_graph: bool, create_graph: bool) -> None:
         self.retain_graph, self.create_graph = retain_graph, create_graph
         self.run: Callable[..., Any] = operator.call if create_graph else state.context().run
@@ -48,31 +50,33 @@ class BackwardPass:
         self.pending: dict[Target, Array] = {}
         self.owned: set[Target] = set()  # those whose pending gradient is in memory that nothing else can see
         self.wanted: set[Target] | None = None  # with `inputs`: those on a path to one of them
-        self.captured: dict[Target, Tensor | None] | None = None  # with `inputs`: their gradients
+        self.captured: dict[Target, Tensor | None] = {}  # with `inputs`: their gradients
 
-    def send(self, target: Target, grad: Array, fresh: bool = False) -> None:
+    def send(self, target: Any, grad: Array, fresh: bool = False) -> None:
         """Adds to the gradient of `target`. `fresh` says that a rule has just computed `grad`."""
         so_far = self.pending.get(target)
-        like: Any = target
-        if not isinstance(target, Node):
+        if isinstance(target, Node):
+            like, fresh = target, False  # most nodes get one gradient, which isn't worth keeping track of
+            if so_far is None:
+                heappush(self.heap, (target.order, target))
+        else:
             like = target._array
-        elif so_far is None:
-            heapq.heappush(self.heap, (target.order, target))
 
         if type(grad) is Region:
             self.pending[target] = self._add_region(target, so_far, grad, like)
             return
         if grad.shape != like.shape or grad.dtype != like.dtype:
             grad, fresh = self.run(_conform, grad, like.shape, like.dtype), True
-        if self.create_graph:
-            self.pending[target] = grad if so_far is None else so_far + grad
-        elif so_far is None:
+        if so_far is None:
             self.pending[target] = grad
-            if fresh and grad.base is None:
+            if fresh and not self.create_graph and grad.base is None:
                 self.owned.add(target)
+        elif target in self.owned:
+            self.pending[target] = self.run(operator.iadd, so_far, grad)
         else:
-            self.pending[target] = self.run(operator.iadd if target in self.owned else operator.add, so_far, grad)
-            self.owned.add(target)
+            self.pending[target] = self.run(operator.add, so_far, grad)
+            if not self.create_graph:
+                self.owned.add(target)
 
     def _add_region(self, target: Target, so_far: Array, region: Region, like: Any) -> Array:
         if so_far is None:
@@ -85,24 +89,28 @@ class BackwardPass:
         self.owned.add(target)
         return self.run(add_into, so_far, region.values, *region.key)
 
-    def take(self, target: Target) -> Array:
-        """The finished gradient of `target`, after its hooks; None if it got none."""
-        grad = self.pending.pop(target, None)
-        if grad is None:
-            return None
-        is_node = isinstance(target, Node)
-        hooks = target.hooks if is_node else target._hooks  # type: ignore[union-attr]
-        if hooks:
-            self.owned.discard(target)
-            grad = self._call_hooks(list(hooks.values()), grad)
-        if self.captured is not None:
-            if target in self.captured:
-                self.captured[target] = self._own(target, grad)
-        elif not is_node:
-            self.store(target, self._own(target, grad))  # type: ignore[arg-type]
-        if is_node and target.retained and (tensor := target.retained()) is not None:  # type: ignore[union-attr]
-            self.store(tensor, self._own(target, grad))
+    def take(self, node: Node) -> Array:
+        """The finished gradient of a node, after its hooks; None if it got none."""
+        grad = self.pending.pop(node, None)
+        if grad is not None:
+            if node.hooks:
+                grad = self._call_hooks(list(node.hooks.values()), grad)
+            if node.retained and (tensor := node.retained()) is not None:
+                self.store(tensor, self.private_copy(grad))
+            if node in self.captured:
+                self.captured[node] = self.private_copy(grad)
         return grad
+
+    def _finish_leaves(self, leaves: dict[Any, Array]) -> None:
+        for leaf, grad in leaves.items():
+            if leaf._hooks:
+                result = self.private_copy(self._call_hooks(list(leaf._hooks.values()), grad))
+            else:
+                result = wrap(grad) if leaf in self.owned and grad.flags.c_contiguous else self.private_copy(grad)
+            if self.wanted is not None:
+                self.captured[leaf] = result
+            elif leaf._requires_grad:
+                self.store(leaf, result)
 
     def _call_hooks(self, hooks: list[Callable[[Tensor], Tensor | None]], grad: Array) -> Array:
         tensor = self.private_copy(grad)
@@ -117,12 +125,6 @@ class BackwardPass:
     def private_copy(self, grad: Array) -> Tensor:
         """A gradient that users' code may keep or write to."""
         return grad.clone().contiguous() if self.create_graph else wrap(self.run(_c_copy, grad))
-
-    def _own(self, target: Target, grad: Array) -> Tensor:
-        """`private_copy`, without the copy where the pass has no further use for the memory."""
-        if target in self.owned and not isinstance(target, Node) and grad.flags.c_contiguous:
-            return wrap(grad)
-        return self.private_copy(grad)
 
     def store(self, tensor: Tensor, grad: Tensor) -> None:
         """Adds `grad` to `tensor.grad`."""
@@ -141,15 +143,13 @@ class BackwardPass:
             for root, seed in zip(roots, seeds):
                 if self.wanted is None or root in self.wanted:
                     self.send(root, seed if self.create_graph else seed._array)
-            heap, wanted = self.heap, self.wanted
+            heap, pending, wanted = self.heap, self.pending, self.wanted
             while heap:  # every user of a node is newer than it, so its gradient is complete when its turn comes
-                node = heapq.heappop(heap)[1]
-                grad = self.take(node)
-                if grad is not None and (wanted is None or any(node.inputs[at] in wanted for at in node.edges)):
+                node = heappop(heap)[1]
+                grad = self.take(node) if node.hooks or node.retained or wanted else pending.pop(node, None)
+                if grad is not None and not (wanted and wanted.isdisjoint(node.sources)):
                     node.backward(grad, self)
-            for leaf in list(self.pending):
-                if leaf._requires_grad:  # type: ignore[union-attr]
-                    self.take(leaf)
+            self._finish_leaves(pending)
         finally:
             state.grad_enabled = outer_mode
 
@@ -158,7 +158,7 @@ def _leading_to(inputs: list[Target], roots: list[Target]) -> set[Target]:
     """The inputs, and every node below `roots` from which a gradient can reach one."""
     wanted = set(inputs)
     for node in sorted(nodes_below(roots), key=lambda node: -node.order):
-        if any(node.inputs[at] in wanted for at in node.edges):
+        if not wanted.isdisjoint(node.sources):
             wanted.add(node)
     return wanted
 
@@ -170,7 +170,7 @@ def nodes_below(roots: Sequence[Target]) -> set[Node]:
         node = stack.pop()
         if isinstance(node, Node) and node not in found:
             found.add(node)
-            stack += [node.inputs[at] for at in node.edges]
+            stack += node.sources
     return found
 
 
@@ -187,12 +187,16 @@ def _targets(tensors: list[Tensor], role: str) -> list[Target]:
     return [tensor._node or tensor for tensor in tensors]
 
 
+def _one(dtype: NumpyDtype, ndim: int) -> Any:
+    return np.array(1, dtype, ndmin=ndim)
+
+
 def _seed(output: Tensor, seed: Tensor | None) -> Tensor:
     array = output._array
     if seed is None:
         if array.size != 1:
             raise RuntimeError(f"grad can be implicitly created only for scalar outputs, not for {output.shape}")
-        return wrap(state.context().run(np.array, 1, array.dtype).reshape(array.shape))
+        return wrap(state.context().run(_one, array.dtype, array.ndim))
     if not is_tensor(seed):
         raise TypeError(f"gradients can be either Tensors or None, but got {type(seed).__name__}")
     if seed._array.shape != array.shape:
@@ -210,7 +214,7 @@ def _differentiate(
     roots, targets = _targets(tensors, "tensors"), None if inputs is None else _targets(inputs, "inputs")
     engine = BackwardPass(create_graph if retain_graph is None else retain_graph, create_graph)
     engine.propagate(roots, list(map(_seed, tensors, given)), targets)
-    return engine, [engine.captured[target] for target in targets] if targets and engine.captured else []
+    return engine, [engine.captured[target] for target in targets or ()]
 
 
 def backward(

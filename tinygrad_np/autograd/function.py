@@ -12,6 +12,7 @@ import numpy as np
 from .._tensor import Tensor
 from ..core import Array, Constant, Node, Op, alias, is_tensor, run, set_history, state, wrap
 from ..core.modes import no_grad
+from ..core.node import new_node
 from ..core.op import View
 from ..engine import BackwardPass
 from ..ops.inplace import is_recorded
@@ -45,8 +46,11 @@ class FunctionCtx:
         """Whether `backward` gets zeros, or None, for an output that received no gradient."""
         self._materialize_grads = value
 
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"ctx has no attribute {name!r}")
+
+@functools.lru_cache(maxsize=256)
+def _op_for(function: type[Function]) -> Op:
+    """Gives the nodes their name and edges. Its forward and its rule are never run."""
+    return Op(function.__name__, lambda *inputs: None, grad_fn=f"{function.__name__}Backward", joint=lambda g: None)
 
 
 class _Call:
@@ -54,8 +58,8 @@ class _Call:
 
     def __init__(self, function: type[Function], ctx: FunctionCtx, args: tuple[Any, ...], outputs: list[Any]) -> None:
         self.function, self.ctx = function, ctx
-        self.op = Op(function.__name__, function.forward, grad_fn=f"{function.__name__}Backward")
-        self.edges = [at for at, needed in enumerate(ctx.needs_input_grad) if needed]
+        self.op = _op_for(function)
+        self.plan = self.op.plan(sum(needed << at for at, needed in enumerate([*ctx.needs_input_grad, True])))
         self.inputs = [
             (arg._node or arg if needed else Constant.of(arg)) if is_tensor(arg) else None
             for arg, needed in zip(args, ctx.needs_input_grad)
@@ -63,13 +67,19 @@ class _Call:
         self.layouts = [(each._array.shape, each._array.dtype) if is_tensor(each) else None for each in outputs]
         self.saved: list[tuple[Tensor | None, int, int | None]] = []  # tensor, version, which output it is
 
+    def node(self, output: int, tensor: Tensor, siblings: list[weakref.ref[_FunctionNode]]) -> Node:
+        node = new_node(_FunctionNode, self.op, self.plan, self.inputs, (), (), tensor._array)
+        node.call, node.output, node.siblings = self, output, siblings
+        siblings.append(weakref.ref(node))
+        return node
+
     def unpack(self, node: Node) -> tuple[Tensor | None, ...]:
         tensors = []
         for tensor, version, output in self.saved:
             if tensor is not None and tensor._counter[0] != version:
                 raise node.modified_error(tensor._array, tensor._counter[0], version)
             if tensor is not None and output is not None:  # it was saved without its node, which would make a cycle
-                tensor = alias(tensor._array, tensor._counter, _FunctionNode(self, output, tensor, []))
+                tensor = alias(tensor._array, tensor._counter, self.node(output, tensor, []))
             tensors.append(tensor)
         return tuple(tensors)
 
@@ -79,11 +89,9 @@ class _FunctionNode(Node):
 
     __slots__ = ("call", "output", "siblings")
 
-    def __init__(self, call: _Call, output: int, tensor: Tensor, siblings: list[weakref.ref[_FunctionNode]]) -> None:
-        super().__init__(call.op, call.inputs, call.edges, [], (), tensor._array)
-        self.call: _Call | None = call
-        self.output, self.siblings = output, siblings
-        siblings.append(weakref.ref(self))
+    call: _Call | None  # None once freed
+    output: int
+    siblings: list[weakref.ref[_FunctionNode]]
 
     def backward(self, g: Array, engine: BackwardPass) -> None:
         call = self.call
@@ -109,10 +117,9 @@ class _FunctionNode(Node):
                 f"function {self.name()} returned an incorrect number of gradients "
                 f"(expected {len(self.inputs)}, got {len(returned)})"
             )
-        for at in self.edges:
-            if returned[at] is not None and (engine.wanted is None or self.inputs[at] in engine.wanted):
-                grad = self._checked(returned[at], at)
-                engine.send(self.inputs[at], grad if engine.create_graph else grad._array)
+        checked = {at: self._checked(returned[at], at) for at in self.plan.edges if returned[at] is not None}
+        unwrapped = checked if engine.create_graph else {at: grad._array for at, grad in checked.items()}
+        self.send_all([unwrapped.get(at) for at in range(len(self.inputs))], engine)
         if call.saved and not engine.retain_graph:
             for node in siblings:
                 node.call = None
@@ -164,7 +171,7 @@ class Function:
         siblings: list[weakref.ref[_FunctionNode]] = []
         for at, tensor in enumerate(raw):
             if is_tensor(tensor) and tensor.is_floating_point() and tensor not in set(ctx._non_differentiable):
-                outputs[at] = _with_history(tensor, _FunctionNode(call, at, tensor, siblings), ctx, args)
+                outputs[at] = _with_history(tensor, call.node(at, tensor, siblings), ctx, args)
                 tracked[tensor] = at if outputs[at] is tensor or not any(tensor is arg for arg in args) else None
         for tensor in ctx.saved_tensors:
             output = tracked.get(tensor)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..dtypes import NumpyDtype
 from .tensor_base import alias, is_tensor
@@ -13,12 +13,18 @@ from .tensor_base import alias, is_tensor
 if TYPE_CHECKING:
     from .._tensor import Tensor
     from ..engine import BackwardPass
-    from .op import Array, Op
+    from .op import Array, Op, Plan
 
-OUT, SHAPE, GRAD = -3, -2, -1  # a rule picks its arguments from [*inputs, *kept, out, shape, g]
+SHAPE, OUT, GRAD = -3, -2, -1  # places in the list that a rule picks its arguments from; see Plan
 _countdown = itertools.count(0, -1)
+AnyNode = TypeVar("AnyNode", bound="Node")
 
 Saved = tuple[int, Any, list[int], int]  # position in that list, array, its version counter, the count when saved
+
+
+def unchanged(g: Array) -> Array:
+    """The rule of an input whose gradient is the result's."""
+    return g
 
 
 class Constant(NamedTuple):
@@ -36,45 +42,52 @@ class Constant(NamedTuple):
 class Node:
     """A tensor's `grad_fn`. It points only at older nodes and never at its result, so the graph has no cycles."""
 
-    __slots__ = (
-        "op", "inputs", "edges", "saved", "kept", "shape", "dtype", "order", "hooks", "retained", "__weakref__",
-    )  # fmt: skip
+    __slots__ = ("op", "plan", "inputs", "saved", "kept", "shape", "dtype", "order", "hooks", "retained", "__weakref__")
 
-    def __init__(self, op: Op, inputs: list[Any], edges: list[int], saved: list[Saved], kept: Any, out: Array) -> None:
-        self.op = op
-        self.inputs = inputs  # for each argument: the Node that made it, a leaf Tensor, a Constant or a plain value
-        self.edges = edges  # the positions in `inputs` that get a gradient
-        self.saved: list[Saved] | None = saved  # None once freed
-        self.kept = kept  # the intermediates that `op.keeps` names
-        self.shape: tuple[int, ...] = out.shape
-        self.dtype: NumpyDtype = out.dtype
-        self.order = next(_countdown)  # the newest node sorts first
-        self.hooks: dict[object, Callable[[Tensor], Tensor | None]] | None = None
-        self.retained: weakref.ref[Tensor] | None = None  # the result, if it asked to keep its gradient
+    op: Op
+    plan: Plan
+    inputs: list[Any]  # for each argument: the Node that made it, a leaf Tensor, a Constant or a plain value
+    saved: tuple[Saved, ...] | None  # None once freed
+    kept: tuple[Any, ...]  # the intermediates that `op.keeps` names
+    shape: tuple[int, ...]
+    dtype: NumpyDtype
+    order: int  # the newest node has the lowest
+    hooks: dict[object, Callable[[Tensor], Tensor | None]] | None
+    retained: weakref.ref[Tensor] | None  # the result, if it asked to keep its gradient
+
+    @property
+    def sources(self) -> list[Any]:
+        """The nodes and leaves that this one sends a gradient to."""
+        return [self.inputs[at] for at in self.plan.edges]
 
     def backward(self, g: Array, engine: BackwardPass) -> None:
         """Sends each input its share of `g`, the gradient of this node's result."""
-        op, inputs, saved = self.op, self.inputs, self.saved
+        plan, inputs, saved = self.plan, self.inputs, self.saved
         if saved is None:
             raise self.freed_error()
-        values = [*inputs, *self.kept, None, inputs[0].shape if op.reads_shape else None, g]
+        values = [*inputs, *self.kept, inputs[0].shape if plan.reads_shape else None, None, g]
         for position, array, counter, version in saved:
             if counter[0] != version:
                 raise self.modified_error(array, counter[0], version)
             values[position] = self._as_tensor(position, array, counter) if engine.create_graph else array
-        if op.keeps and engine.create_graph:  # kept arrays would be constants to a second derivative
-            values[len(inputs) : OUT] = op.forward(*values[: len(inputs)])[1:]
+        if self.kept and engine.create_graph:  # kept arrays would be constants to a second derivative
+            values[len(inputs) : SHAPE] = self.op.forward(*values[: len(inputs)])[1:]
 
-        rules, wanted = op.rules(len(inputs)), engine.wanted
-        if op.joint:
-            grads = engine.run(op.joint, *rules[0].pick(values))
-        for position in self.edges:
+        wanted, run = engine.wanted, engine.run
+        for position, rule, pick in plan.rules:
             if wanted is None or inputs[position] in wanted:
-                rule = rules[position]
-                grad = grads[position] if op.joint else engine.run(rule.function, *rule.pick(values))
+                grad = g if rule is unchanged else run(rule, *pick(values))
                 engine.send(inputs[position], grad, grad is not g)
+        if plan.joint:
+            rule, pick = plan.joint
+            self.send_all(run(rule, *pick(values)), engine)
         if saved and not engine.retain_graph:
             self.saved, self.kept = None, ()
+
+    def send_all(self, grads: Sequence[Array], engine: BackwardPass) -> None:
+        for at in self.plan.edges:
+            if grads[at] is not None and (engine.wanted is None or self.inputs[at] in engine.wanted):
+                engine.send(self.inputs[at], grads[at])
 
     def _as_tensor(self, position: int, array: Any, counter: list[int]) -> Any:
         """A saved value with its history, so that what a rule computes from it is differentiable too."""
@@ -111,6 +124,18 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"
+
+
+def new_node(
+    cls: type[AnyNode], op: Op, plan: Plan, inputs: list[Any], saved: tuple[Saved, ...], kept: Any, out: Any
+) -> AnyNode:
+    """A function in place of `__init__`, which costs twice as much to call."""
+    node = cls()
+    node.op, node.plan, node.inputs = op, plan, inputs
+    node.saved, node.kept = saved, kept
+    node.shape, node.dtype, node.order = out.shape, out.dtype, next(_countdown)
+    node.hooks = node.retained = None
+    return node
 
 
 class AccumulateGrad:

@@ -7,12 +7,12 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
 from .modes import enable_grad, state
-from .node import GRAD, OUT, SHAPE, Constant, Node, Saved
+from .node import GRAD, OUT, SHAPE, Constant, Node, Saved, new_node
 from .tensor_base import TensorBase, set_history, wrap
 
 if TYPE_CHECKING:
@@ -44,23 +44,15 @@ class Op:
         grad_fn: str | None = None,
         keeps: tuple[str, ...] = (),
         joint: Kernel | None = None,
-        is_view: bool = False,
+        is_view: bool | Literal["if possible"] = False,
         **rules: Kernel,
     ) -> None:
         self.forward, self.keeps, self.joint, self.is_view = forward, keeps, joint, is_view
         self.name, self.grad_fn = name, grad_fn or _backward_name(name)
-        self._functions = rules
-        self.rules = functools.lru_cache(maxsize=16)(self._rules)
-        self.reads_shape = any("shape" in _parameters(rule) for rule in rules.values())
+        self.rules = rules
+        self.plan = functools.lru_cache(maxsize=64)(functools.partial(Plan, self))
 
-    def _rules(self, arity: int) -> list[Any]:
-        """The Rule, or None, for each of `arity` arguments. A `*args` parameter stands for all the remaining ones."""
-        names = _parameters(self.forward) if self._functions or self.joint else [""]
-        names = (names + names[-1:] * arity)[:arity]
-        if self.joint:
-            return [Rule(self.joint, names, self.keeps)] * arity
-        return [Rule(self._functions[name], names, self.keeps) if name in self._functions else None for name in names]
-
+    @functools.cache  # noqa: B019 (ops live as long as the program)
     def named(self, name: str, grad_fn: str | None = None) -> Op:
         """The same op under another name."""
         twin = copy.copy(self)
@@ -69,9 +61,8 @@ class Op:
 
     def __call__(self, *args: Any) -> Array:
         """Runs on arrays or on Tensors, whichever it is given. This is how rules use other ops."""
-        for arg in args:
-            if isinstance(arg, TensorBase):
-                return apply(self, *args)
+        if type(args[0]) is not np.ndarray and any(isinstance(arg, TensorBase) for arg in args):
+            return apply(self, *args)
         return self.forward(*args)
 
 
@@ -86,68 +77,86 @@ def _parameters(function: Kernel) -> list[str]:
     return list(code.co_varnames[: code.co_argcount + bool(code.co_flags & inspect.CO_VARARGS)])
 
 
-class Rule:
-    """A derivative rule, with the places of its arguments in [*inputs, *kept, out, shape, g]."""
+class Plan:
+    """What backward does for one op, worked out once for each choice of inputs that need a gradient.
 
-    __slots__ = ("function", "pick", "saves", "saves_out")
+    `pattern` has a bit set for each such input, and one more above the last input. A rule picks its arguments from
+    the list [*inputs, *kept, shape, out, g].
+    """
 
-    def __init__(self, function: Kernel, inputs: list[str], keeps: tuple[str, ...]) -> None:
-        places: dict[str, list[int]] = {"g": [GRAD], "out": [OUT], "shape": [SHAPE]}
-        for position, name in enumerate([*inputs, *keeps]):
+    __slots__ = ("edges", "rules", "joint", "saves", "saves_out", "reads_shape")
+
+    def __init__(self, op: Op, pattern: int) -> None:
+        arity = pattern.bit_length() - 1
+        names = _parameters(op.forward) if op.rules or op.joint else [""]
+        names = (names + names[-1:] * arity)[:arity]  # a `*args` parameter stands for all the remaining inputs
+        places: dict[str, list[int]] = {"shape": [SHAPE], "out": [OUT], "g": [GRAD]}
+        for position, name in enumerate([*names, *op.keeps]):
             places.setdefault(name, []).append(position)
-        picked = [position for name in _parameters(function) for position in places.get(name, ())]
-        self.function = function
-        self.pick = operator.itemgetter(*picked) if len(picked) > 1 else operator.itemgetter(slice(GRAD, None))
+        read: set[int] = set()
+
+        def bound(rule: Kernel) -> tuple[Kernel, Kernel]:
+            picked = [position for name in _parameters(rule) for position in places.get(name, ())]
+            read.update(picked)
+            return rule, operator.itemgetter(*picked) if len(picked) > 1 else operator.itemgetter(slice(GRAD, None))
+
+        self.edges = [at for at, name in enumerate(names) if pattern >> at & 1 and (op.joint or name in op.rules)]
+        self.joint = op.joint and bound(op.joint)
+        self.rules = [] if op.joint else [(at, *bound(op.rules[names[at]])) for at in self.edges]
         # With intermediates, a second derivative runs the forward again, which takes all the inputs.
-        self.saves = [position for position in range(len(inputs)) if keeps or position in picked]
-        self.saves_out = OUT in picked
+        self.saves = [(at, name in op.rules) for at, name in enumerate(names) if at in read or op.keeps]
+        self.saves_out, self.reads_shape = OUT in read, SHAPE in read
 
 
-def apply(op: Op, *args: Any, kept: list[Any] | None = None) -> Tensor:
-    """Runs `op` on the arrays in `args` and records it if an input needs a gradient. `kept` collects intermediates."""
-    values, inputs, edges, constants = [*args], [*args], [], []
-    rules = op.rules(len(args))
-    for position, arg in enumerate(args):
+def apply(op: Op, *args: Any, keep_in: list[Any] | None = None) -> Tensor:
+    """Runs `op` on the arrays in `args` and records it if an input needs a gradient. `keep_in` gets what it keeps."""
+    values, inputs = [*args], [*args]
+    position = pattern = 0
+    constants = []
+    for arg in args:
         if isinstance(arg, TensorBase):
             values[position] = arg._array
             if arg._view is not None:
                 arg._view.refresh(arg)
-            if arg._requires_grad and rules[position]:
-                edges.append(position)
+            if arg._requires_grad:
+                pattern += 1 << position
                 inputs[position] = arg._node or arg
             else:
                 constants.append(position)
+        position += 1  # noqa: SIM113 (enumerate costs a tenth of a small op)
 
     try:
         out = state.context().run(op.forward, *values)
     except (ValueError, TypeError) as error:
         operands = ", ".join(f"{each.dtype}{list(each.shape)}" for each in values if isinstance(each, np.ndarray))
         raise RuntimeError(f"{op.name}({operands}): {error}") from None
-    intermediates = ()
+    kept = ()
     if op.keeps:
-        out, intermediates = out[0], out[1:]
-        if kept is not None:
-            kept += intermediates
+        out, kept = out[0], out[1:]
+        if keep_in is not None:
+            keep_in += kept
     result = wrap(out)
-    if op.is_view and (np.may_share_memory(out, values[0]) or out.size == 0):
+    if op.is_view and (op.is_view is True or np.may_share_memory(out, values[0]) or out.size == 0):
         result._counter, result._view = args[0]._counter, View(args[0], op, args[1:])
-    if not (edges and state.grad_enabled):
+    if not (pattern and state.grad_enabled):
+        return result
+    plan = op.plan(pattern + (1 << position))
+    if not plan.edges:
         return result
 
-    saved: list[Saved] = []
-    for edge in edges[:1] if op.joint else edges:
-        rule = rules[edge]
-        for position in rule.saves:
-            arg = args[position]
-            if isinstance(arg, TensorBase):
-                saved.append((position, arg._array, arg._counter, arg._counter[0]))
-            elif rules[position] and not op.joint:  # a number as an operand: PyTorch saves and frees it too
-                saved.append((position, arg, _NEVER_WRITTEN, 0))
-        if rule.saves_out:
-            saved.append((OUT, result._array, result._counter, result._counter[0]))
+    saved: tuple[Saved, ...] = ()
+    for position, is_operand in plan.saves:
+        arg = args[position]
+        if isinstance(arg, TensorBase):
+            saved += ((position, arg._array, arg._counter, arg._counter[0]),)
+        elif is_operand:  # a number: PyTorch frees those too, and then refuses a second backward
+            saved += ((position, arg, _NEVER_WRITTEN, 0),)
+    if plan.saves_out:
+        saved += ((OUT, result._array, result._counter, result._counter[0]),)
     for position in constants:
         inputs[position] = Constant.of(args[position])
-    result._node, result._requires_grad = Node(op, inputs, edges, saved, intermediates, out), True
+    result._node = new_node(Node, op, plan, inputs, saved, kept, out)
+    result._requires_grad = True
     return result
 
 

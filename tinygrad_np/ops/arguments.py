@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..core import Op, TensorBase, apply, wrap
+from ..core import Op, TensorBase, apply, unchanged, wrap
 from ..dtypes import NumpyDtype, dtype, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 Operand: TypeAlias = "Tensor | np.ndarray[Any, Any] | float"
 Dims: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = tuple[int, ...]
@@ -37,9 +38,13 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
         except AttributeError as error:
             if error.name not in TensorBase.__slots__:
                 raise
-            raise TypeError(f"{function.__name__}() expected a Tensor, not {type(error.obj).__name__}") from None
+            raise _not_a_tensor(function.__name__, error.obj) from None
 
     return call
+
+
+def _not_a_tensor(name: str, value: object) -> TypeError:
+    return TypeError(f"{name}() expected a Tensor, not {type(value).__name__}")
 
 
 def refuse(owner: str, **arguments: object) -> None:
@@ -77,7 +82,7 @@ def _astype(x: Any, target: NumpyDtype) -> Any:
     return x.astype(target)
 
 
-convert = Op("to", _astype, grad_fn="ToCopyBackward0", x=lambda g: g)
+convert = Op("to", _astype, grad_fn="ToCopyBackward0", x=unchanged)
 _convert_to_discrete = Op("to", _astype)
 
 
@@ -98,19 +103,30 @@ def floating(x: Tensor) -> Tensor:
     return x if x._array.dtype.kind == "f" else cast(x, get_default_dtype().dtype)
 
 
+def require_tensor(name: str, x: Tensor) -> Tensor:
+    if not isinstance(x, TensorBase):
+        raise _not_a_tensor(name, x)
+    return x
+
+
 def require_floating(name: str, x: Tensor) -> Tensor:
+    if not isinstance(x, TensorBase):
+        raise _not_a_tensor(name, x)
     if x._array.dtype.kind != "f":
         raise RuntimeError(f"{name}() expects a floating-point tensor, got {x.dtype}; convert it with .float()")
     return x
 
 
 def require_same_dtype(name: str, first: Tensor, *others: Tensor | None) -> None:
-    for other in others:
-        if other is not None and other._array.dtype != first._array.dtype:
-            raise RuntimeError(
-                f"{name}() expects tensors of the same dtype, got {first.dtype} and {other.dtype}. "
-                f"Convert the first with .to({other.dtype}): .float() gives float32, and .double() float64."
-            )
+    try:
+        for other in others:
+            if other is not None and other._array.dtype != first._array.dtype:
+                raise RuntimeError(
+                    f"{name}() expects tensors of the same dtype, got {first.dtype} and {other.dtype}. "
+                    f"Convert the first with .to({other.dtype}): .float() gives float32, and .double() float64."
+                )
+    except AttributeError as error:
+        raise _not_a_tensor(name, error.obj) from None
 
 
 def operand(value: Any) -> Any:

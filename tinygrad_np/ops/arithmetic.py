@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import Array, Op, apply, is_tensor
+from ..core import Array, Op, apply, is_tensor, unchanged
 from .arguments import Operand, floating, promote, public, require_floating, require_same_dtype
 from .selection import keep, select
 
@@ -15,19 +15,19 @@ if TYPE_CHECKING:
 
 __all__ = ["add", "div", "floor_divide", "lerp", "mul", "pow", "remainder", "sub"]
 
-_add = Op("add", np.add, x=lambda g: g, y=lambda g: g)
-_sub = Op("sub", np.subtract, x=lambda g: g, y=lambda g: -g)
+_add = Op("add", np.add, x=unchanged, y=unchanged)
+_sub = Op("sub", np.subtract, x=unchanged, y=lambda g: -g)
 _rsub = _sub.named("sub", "RsubBackward1")
 _mul = Op("mul", np.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
 _div = Op("div", np.divide, x=lambda g, y: g / y, y=lambda g, x, y: -g * (x / y / y))
-_remainder = Op("remainder", np.remainder, x=lambda g: g, y=lambda g, x, y: -g * (x // y))
+_remainder = Op("remainder", np.remainder, x=unchanged, y=lambda g, x, y: -g * (x // y))
 
 
 def _scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
     x, y = promote(input, other)
     if isinstance(alpha, float) and is_tensor(y) and y._array.dtype.kind != "f":
         raise RuntimeError("for integral input tensors, argument alpha must not be a floating point number")
-    return x, y * alpha
+    return x, y * (bool(alpha) if is_tensor(y) and y._array.dtype == bool else alpha)
 
 
 @public

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..core import Array, Op, TensorBase, apply, run, wrap
+from ..core import Array, Op, TensorBase, apply, run, unchanged, wrap
 from .arguments import axis, public, refuse
 from .shape import along
 
@@ -57,7 +57,7 @@ _gather, _index_select = take.named("gather"), take.named("index_select")
 add_at = Op(
     "index_add",
     lambda x, values, *key: add_into(x.copy(), values, *key),
-    x=lambda g: g,
+    x=unchanged,
     values=lambda g, *key: g[key],
 )
 
@@ -174,11 +174,14 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return tuple(apply(_unbind, input, along(dim, at)) for at in range(input._array.shape[dim]))
 
 
-def check_range(index: Any, size: int, error: type[Exception], what: str) -> None:
+def in_range(index: Any, size: int) -> bool:
     # Seen as unsigned, a negative index is huge, so one comparison checks both ends.
-    outside = index.view(f"u{index.itemsize}") >= size
-    if outside.any():
-        raise error(f"{what} {index[outside][0]} is out of bounds for size {size}")
+    return not np.count_nonzero(index.view(np.uint64 if index.itemsize == 8 else np.uint32) >= size)
+
+
+def check_range(index: Any, size: int, error: type[Exception], what: str) -> None:
+    if not in_range(index, size):
+        raise error(f"{what} {index[(index < 0) | (index >= size)][0]} is out of bounds for size {size}")
 
 
 def check_indices(index: Tensor, size: int, error: type[Exception] = IndexError, what: str = "index") -> None:

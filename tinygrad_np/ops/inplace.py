@@ -158,8 +158,8 @@ def update(target: Tensor, function: Callable[..., Tensor], *args: Any, **kwargs
 def _arithmetic(target: Tensor, function: Callable[..., Tensor], ufunc: np.ufunc, other: Operand) -> Tensor:
     """`update` without the temporary, where nothing is recorded, cast or broadcast."""
     array = target._array
-    if array.dtype.kind == "f" and not is_recorded(target, other):
-        x, y = promote(target, other)
+    if (array.dtype.kind == "f" or ufunc is np.add) and not is_recorded(target, other):
+        x, y = (target, other) if type(other) is int and array.dtype == np.int64 else promote(target, other)
         if x is target and (not is_tensor(y) or y._array.shape in (array.shape, ())):
             run(ufunc, array, y._array if is_tensor(y) else y, array)
             target._counter[0] += 1

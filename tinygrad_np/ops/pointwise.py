@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import Array, Op, apply
-from .arguments import floating, public
+from ..core import Array, Op, TensorBase, apply
+from .arguments import floating, public, refuse, require_tensor
 from .selection import keep
 
 if TYPE_CHECKING:
@@ -23,12 +23,15 @@ __all__ = [
 
 
 def _unary(op: Op, doc: str, keeps_integers: bool = False) -> Callable[[Tensor], Tensor]:
-    def function(input: Tensor) -> Tensor:
-        return apply(op, input if input._array.dtype.kind == "f" or keeps_integers else floating(input))
+    def function(input: Tensor, *, out: None = None) -> Tensor:
+        if out is not None or not isinstance(input, TensorBase):  # what `public` checks, without its extra call
+            refuse(op.name, out=out)
+            require_tensor(op.name, input)
+        return apply(op, input if keeps_integers or input._array.dtype.kind == "f" else floating(input))
 
     function.__name__ = function.__qualname__ = op.name
     function.__doc__ = doc
-    return public(function)
+    return function
 
 
 def _erf(x: Any) -> Any:
@@ -37,9 +40,12 @@ def _erf(x: Any) -> Any:
     return special.erf(x).astype(x.dtype, copy=False)
 
 
-def _against_zero(ufunc: np.ufunc, x: Any) -> Any:
-    zeros = np.zeros(x.shape, x.dtype)  # np.maximum is vectorised against an array, but not against a number
-    return ufunc(x, zeros, out=zeros)
+def _against_zero(ufunc: np.ufunc) -> Callable[[Any], Any]:
+    def forward(x: Any) -> Any:
+        zeros = np.zeros(x.shape, x.dtype)  # np.maximum is vectorised against an array, but not against a number
+        return ufunc(x, zeros, out=zeros)
+
+    return forward
 
 
 def _flat(g: Array) -> Array:
@@ -48,9 +54,9 @@ def _flat(g: Array) -> Array:
 
 logistic = Op("sigmoid", lambda x: 1 / (1 + np.exp(-x)), x=lambda g, out: g * (out * (1 - out)))
 error_function = Op("erf", _erf, x=lambda g, x: g * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))))
-positive_part = Op("relu", lambda x: _against_zero(np.maximum, x), x=lambda g, out: keep(g, out != 0))
-negative_part = Op("clamp", lambda x: _against_zero(np.minimum, x), x=lambda g, x: keep(g, x <= 0))
-signum = Op("sign", lambda x: (x > 0).astype(x.dtype) - (x < 0), x=_flat)
+positive_part = Op("relu", _against_zero(np.maximum), x=lambda g, out: keep(g, out != 0))
+negative_part = Op("clamp", _against_zero(np.minimum), x=lambda g, x: keep(g, x <= 0))
+signum = Op("sign", lambda x: (x > 0).astype(x.dtype) - (x < 0) if x.dtype != bool else x.copy(), x=_flat)
 
 exp = _unary(Op("exp", np.exp, x=lambda g, out: g * out), "e to the power of each element.")
 expm1 = _unary(Op("expm1", np.expm1, x=lambda g, out: g * (out + 1)), "exp(x) - 1, accurate near 0.")

@@ -116,7 +116,7 @@ def _simplified(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
         grid = dict(zip(unique, np.indices([sizes[label] for label in unique], sparse=True)))
         x = x[tuple(wrap(grid[label]) for label in labels)]
     unneeded = [at for at, label in enumerate(unique) if label not in needed]
-    return x.sum(unneeded, dtype=x.dtype) if unneeded else x, "".join(label for label in unique if label in needed)
+    return x.sum(unneeded) if unneeded else x, "".join(label for label in unique if label in needed)
 
 
 def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -> tuple[Tensor, str]:
@@ -125,6 +125,7 @@ def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -
         _simplified(x, x_labels, needed + y_labels),
         _simplified(y, y_labels, needed + x_labels),
     )
+    x, y = promote_all(x, y)
     sizes = dict(zip(x_labels, x.shape))
     sizes |= {label: size for label, size in zip(y_labels, y.shape) if sizes.get(label, 1) == 1}
     batch, inner = (

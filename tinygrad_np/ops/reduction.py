@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 
 from .. import dtypes
-from ..core import Array, Op, apply, is_tensor
+from ..core import Array, Op, apply, is_tensor, unchanged
 from .arguments import Dims, Shape, as_dtype, axes, axis, cast, convert, public, require_floating
 from .indexing import key_along, take
 from .selection import keep, maximum, minimum
@@ -30,21 +30,24 @@ def kept_shape(shape: Shape, dims: Shape) -> Shape:
     return tuple(1 if at in dims else size for at, size in enumerate(shape))
 
 
+@functools.lru_cache(maxsize=256)
 def count(shape: Shape, dims: Shape) -> int:
     """How many elements each result combines."""
     return math.prod([shape[at] for at in dims])
 
 
-@functools.cache
-def _ones(dtype: dtypes.NumpyDtype) -> Any:
-    return np.ones(_SHORT, dtype)
+@functools.lru_cache(maxsize=256)
+def _ones(shape: Shape, dims: Shape, keepdim: bool, dtype: dtypes.NumpyDtype) -> Any:
+    """The ones that sum a matrix along one short dim, in a product; None for any other sum."""
+    if len(shape) != 2 or len(dims) != 1 or dtype.char not in "fd" or shape[dims[0]] > _SHORT:
+        return None
+    return np.ones(kept_shape(shape[::-1], dims) if keepdim else shape[dims[0]], dtype)
 
 
 def _sum(x: Any, dims: Shape, keepdim: bool) -> Any:
-    if x.ndim == 2 and len(dims) == 1 and x.dtype.char in "fd" and x.shape[dims[0]] <= _SHORT:
-        ones = _ones(x.dtype)[: x.shape[dims[0]]]  # BLAS is several times faster than a reduction over short rows
-        out = x.dot(ones) if dims[0] else ones.dot(x)
-        return out.reshape(kept_shape(x.shape, dims)) if keepdim else out
+    ones = _ones(x.shape, dims, keepdim, x.dtype)
+    if ones is not None:  # BLAS is several times faster than a reduction over short rows
+        return x.dot(ones) if dims[0] else ones.dot(x)
     # NumPy adds pairwise, and so accurately, only along contiguous memory.
     pairwise = x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim))
     if x.dtype.char == "e" or (x.dtype.char == "f" and not pairwise and count(x.shape, dims) > _SHORT):
@@ -58,7 +61,7 @@ def _fill(x: Any, size: Shape) -> Any:
     return out
 
 
-fill = Op("expand", _fill, x=lambda g: g)  # broadcasts into fresh memory
+fill = Op("expand", _fill, x=unchanged)  # broadcasts into fresh memory
 
 
 def spread(g: Array, shape: Shape, dims: Shape) -> Array:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = ["clamp", "clip", "masked_fill", "maximum", "minimum", "where"]
 
-_SAME_SIZE_INTEGER = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
+_SAME_SIZE_INTEGER = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def _keep(x: Any, mask: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import Array, Op, apply
+from ..core import Array, Op, apply, unchanged
 from .arguments import Dims, Shape, axes, axis, integers, promote_all, public
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _reshape = Op(
     "reshape",
     lambda x, size: x.reshape(size),
     grad_fn="ViewBackward0",
-    is_view=True,
+    is_view="if possible",
     x=lambda g, shape: g.reshape(shape),
 )
 _squeeze, _unsqueeze = _reshape.named("squeeze"), _reshape.named("unsqueeze")
@@ -33,10 +33,10 @@ permute_axes = Op(
     x=lambda g, dims: permute_axes(g, tuple(map(dims.index, range(len(dims))))),
 )
 _transpose, _t = permute_axes.named("transpose"), permute_axes.named("t")
-broadcast = Op("expand", lambda x, size: np.broadcast_to(x, size), is_view=True, x=lambda g: g)
+broadcast = Op("expand", lambda x, size: np.broadcast_to(x, size), is_view=True, x=unchanged)
 _expand_nothing = _reshape.named("expand")
-copy = Op("clone", lambda x: x.copy(order="K"), x=lambda g: g)
-_contiguous = Op("clone", lambda x: x.copy(order="C"), x=lambda g: g)
+copy = Op("clone", lambda x: x.copy(order="K"), x=unchanged)
+_contiguous = Op("clone", lambda x: x.copy(order="C"), x=unchanged)
 reverse = Op("flip", lambda x, dims: np.flip(x, dims).copy(), x=lambda g, dims: reverse(g, dims))
 
 
@@ -189,13 +189,14 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along an existing dim."""
     tensors = _same_dtype("cat", tensors)
     # As in PyTorch, `tensor([])` joins anything: loops start their accumulators with it.
-    joined = [each for each in tensors if each._array.shape != (0,)]
-    if not joined:
-        return clone(tensors[0])
+    joined = [each for each in tensors if each._array.shape != (0,)] or list(tensors)
     ndims = {each._array.ndim for each in joined}
     if len(ndims) > 1 or 0 in ndims:
         raise RuntimeError(f"cat() needs tensors with the same, nonzero number of dims, got {sorted(ndims)}")
     dim = axis(dim, joined[0]._array.ndim)
+    if len(joined) < len(tensors):
+        nothing = [0 if at == dim else size for at, size in enumerate(joined[0].shape)]
+        joined = [each.reshape(nothing) if each._array.shape == (0,) else each for each in tensors]
     ends = itertools.accumulate((each._array.shape[dim] for each in joined), initial=0)
     return apply(_cat, dim, [slice(*pair) for pair in itertools.pairwise(ends)], *joined)
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..core import Array
-from .optimizer import Counts, Group, Optimizer, Params, blend, defaults_from
+from .optimizer import Counts, Group, Optimizer, Params, blend, blend_square, defaults_from, over_root
 
 __all__ = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam"]
 
@@ -22,7 +22,7 @@ def _corrections(group: Group, counts: Counts) -> tuple[float, float]:
 
 def _advance_moments(grad: Array, beta1: float, beta2: float, exp_avg: Array, exp_avg_sq: Array) -> None:
     blend(exp_avg, grad, beta1)
-    blend(exp_avg_sq, grad * grad, beta2)
+    blend_square(exp_avg_sq, grad, beta2)
 
 
 class _Moments(Optimizer):
@@ -43,17 +43,17 @@ class Adam(_Moments):
 
     def coefficients(self, group: Group, counts: Counts) -> tuple[float, ...]:
         first, second = _corrections(group, counts)
-        return *group["betas"], group["lr"] * math.sqrt(second) / first, group["eps"] * math.sqrt(second)
+        return group["lr"] * math.sqrt(second) / first, *group["betas"], group["eps"] * math.sqrt(second)
 
     @staticmethod
     def update(
-        grad: Array, beta1: float, beta2: float, rate: float, eps: float,
+        grad: Array, beta1: float, beta2: float, eps: float,
         exp_avg: Array, exp_avg_sq: Array, max_exp_avg_sq: Array = None,
     ) -> Array:  # fmt: skip
         _advance_moments(grad, beta1, beta2, exp_avg, exp_avg_sq)
         if max_exp_avg_sq is not None:
             exp_avg_sq = np.maximum(max_exp_avg_sq, exp_avg_sq, out=max_exp_avg_sq)
-        return exp_avg / (np.sqrt(exp_avg_sq) + eps) * rate
+        return over_root(exp_avg, exp_avg_sq, eps)
 
 
 class AdamW(Adam):
@@ -81,15 +81,13 @@ class Adamax(Optimizer):
         return {"exp_avg": 0, "exp_inf": 0}
 
     def coefficients(self, group: Group, counts: Counts) -> tuple[float, ...]:
-        return *group["betas"], group["lr"] / _corrections(group, counts)[0], group["eps"]
+        return group["lr"] / _corrections(group, counts)[0], *group["betas"], group["eps"]
 
     @staticmethod
-    def update(
-        grad: Array, beta1: float, beta2: float, rate: float, eps: float, exp_avg: Array, exp_inf: Array
-    ) -> Array:
+    def update(grad: Array, beta1: float, beta2: float, eps: float, exp_avg: Array, exp_inf: Array) -> Array:
         blend(exp_avg, grad, beta1)
         np.maximum(exp_inf * beta2, abs(grad) + eps, out=exp_inf)
-        return exp_avg / exp_inf * rate
+        return exp_avg / exp_inf
 
 
 class NAdam(_Moments):
@@ -109,17 +107,17 @@ class NAdam(_Moments):
         mu, next_mu = (group["betas"][0] * (1 - 0.5 * 0.96 ** (step * group["momentum_decay"])) for step in steps)
         counts["mu_product"] *= mu
         root = math.sqrt(_corrections(group, counts)[1])
-        grad_rate = group["lr"] * root * (1 - mu) / (1 - counts["mu_product"])
-        average_rate = group["lr"] * root * next_mu / (1 - counts["mu_product"] * next_mu)
-        return *group["betas"], grad_rate, average_rate, group["eps"] * root
+        grad_share = (1 - mu) / (1 - counts["mu_product"])
+        average_share = next_mu / (1 - counts["mu_product"] * next_mu)
+        return group["lr"] * root, *group["betas"], grad_share, average_share, group["eps"] * root
 
     @staticmethod
     def update(
-        grad: Array, beta1: float, beta2: float, grad_rate: float, average_rate: float, eps: float,
+        grad: Array, beta1: float, beta2: float, grad_share: float, average_share: float, eps: float,
         exp_avg: Array, exp_avg_sq: Array,
     ) -> Array:  # fmt: skip
         _advance_moments(grad, beta1, beta2, exp_avg, exp_avg_sq)
-        return (grad * grad_rate + exp_avg * average_rate) / (np.sqrt(exp_avg_sq) + eps)
+        return over_root(grad * grad_share + exp_avg * average_share, exp_avg_sq, eps)
 
 
 class RAdam(_Moments):
@@ -137,20 +135,19 @@ class RAdam(_Moments):
         limit = 2 / (1 - group["betas"][1]) - 1
         length = limit - 2 * counts["step"] * (1 - second) / second
         if length <= 5:
-            return *group["betas"], group["lr"] / first, 0, 1
+            return group["lr"] / first, *group["betas"], 0, 1
         rectifier = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
-        return *group["betas"], group["lr"] * math.sqrt(rectifier * second) / first, 1, group["eps"]
+        return group["lr"] * math.sqrt(rectifier * second) / first, *group["betas"], 1, group["eps"]
 
     @staticmethod
     def update(
         grad: Array,
         beta1: float,
         beta2: float,
-        rate: float,
         adaptive: float,
         eps: float,
         exp_avg: Array,
         exp_avg_sq: Array,
     ) -> Array:
         _advance_moments(grad, beta1, beta2, exp_avg, exp_avg_sq)
-        return exp_avg / (np.sqrt(exp_avg_sq) * adaptive + eps) * rate
+        return over_root(exp_avg, exp_avg_sq * adaptive, eps)

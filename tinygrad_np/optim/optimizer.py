@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import operator
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
+
+import numpy as np
 
 from .._tensor import Tensor
 from ..core import Array
@@ -65,11 +68,11 @@ class Optimizer:
         return {}
 
     def coefficients(self, group: Group, counts: Counts) -> tuple[float, ...]:
-        """The numbers that `update` needs. `counts["step"]` is 1 at the first step."""
+        """The step size, and then the numbers that `update` needs. `counts["step"]` is 1 at the first step."""
         return (group["lr"],)
 
-    # update(grad, *coefficients, **buffers) advances the buffers in place, and returns what to subtract from the
-    # parameter. It must work element by element: it gets many parameters at once, or a part of one.
+    # update(grad, *coefficients, **buffers) advances the buffers in place, and returns the direction to step
+    # against. It must work element by element: it gets many parameters at once, or a part of one.
     update: ClassVar[Callable[..., Array]]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -119,12 +122,9 @@ class Optimizer:
 
     def _layout(self, params: list[Tensor], buffers: dict[str, float]) -> list[Any]:
         """The objects that the packs were made from."""
-        layout: list[Any] = [*buffers, *params]
-        for param in params:
-            layout.append(param._array.dtype)
-            for value in self.state.get(param, _NO_STATE).values():
-                layout.append(getattr(value, "_array", value))
-        return layout
+        states = map(self.state.__getitem__, params) if buffers or self.counters else ()
+        values = [*params, *itertools.chain.from_iterable(map(dict.values, states))]
+        return [*buffers, *params, *map(getattr, values, itertools.repeat("_array"), values)]
 
     def _fill_state(self, param: Tensor, buffers: dict[str, float]) -> bool:
         """Creates whatever state `param` lacks, and says whether a buffer was among it."""
@@ -212,10 +212,23 @@ class Optimizer:
         return f"{type(self).__name__} ({''.join(groups)})"
 
 
-_NO_STATE: dict[str, Any] = {}
-
-
 def blend(average: Array, value: Array, beta: float) -> None:
     """Moves an exponential moving average towards `value`, in place."""
+    change = value - average
+    change *= 1 - beta
+    average += change
+
+
+def blend_square(average: Array, value: Array, beta: float) -> None:
+    """`blend` of value², in a form that stays infinite after an overflow and doesn't turn NaN."""
+    square = value * value
+    square *= 1 - beta
     average *= beta
-    average += value * (1 - beta)
+    average += square
+
+
+def over_root(value: Array, square: Array, eps: float) -> Array:
+    """value / (sqrt(square) + eps)."""
+    root = np.sqrt(square)
+    root += eps
+    return np.divide(value, root, out=root)

@@ -2,66 +2,83 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._tensor import Tensor
 from ..core import run
 
-BLOCK = 2**15  # elements in one update: its arrays stay in cache from one NumPy call to the next
+BLOCK = 2**16  # elements in one update: its arrays stay in cache from one NumPy call to the next
 Values = np.ndarray[Any, np.dtype[Any]]
-Piece = tuple[Tensor, Any]  # a parameter, and which of its rows
 
 
-def _flattened(tensors: list[Tensor], dtype: Any) -> Values:
-    """Moves the tensors into one new array, and returns it."""
-    flat, start = run(np.concatenate, [each._array for each in tensors], None).astype(dtype, copy=False), 0
-    for each in tensors:
-        each._array, start = flat[start : start + each._array.size].reshape(each._array.shape), start + each._array.size
-    return flat  # type: ignore[no-any-return]
+class Block(NamedTuple):
+    """What one update covers: several small parameters, or some rows of a large one."""
 
-
-def _blocks(params: list[Tensor]) -> list[tuple[list[Piece], slice]]:
-    """Gathers small parameters, and cuts large ones by rows, into blocks. Each has its place in the flat state."""
-    blocks: list[tuple[list[Piece], slice]] = []
-    end = 0
-    for param in params:
-        array = param._array
-        rows = math.ceil(len(array) / round(array.size / BLOCK)) if array.size > 1.5 * BLOCK else 0
-        for key in [slice(at, at + rows) for at in range(0, len(array), rows)] if rows else [...]:
-            start, end = end, end + array[key].size
-            pieces, place = blocks.pop() if blocks and end - blocks[-1][1].start <= BLOCK else ([], slice(start, end))
-            blocks.append(([*pieces, (param, key)], slice(place.start, end)))
-    return blocks
-
-
-def _joined(arrays: list[Values]) -> Values:
-    return np.concatenate(arrays, None) if len(arrays) > 1 else arrays[0].reshape(-1)
+    params: list[Values]
+    buffers: dict[str, Values]  # flat
+    scratch: Values  # flat
+    changes: list[Values]  # views of `scratch`, shaped as the parameters
 
 
 def descend(
     update: Callable[..., Values],
-    params: list[Values],
+    block: Block,
     grads: list[Values],
-    buffers: dict[str, Values],
     maximize: bool,
     decay: float,
     shrink: float,
+    rate: float,
     *coefficients: float,
 ) -> None:
     """One step on arrays: what all optimizers share, around the `update` in which they differ."""
-    grad = -_joined(grads) if maximize else _joined(grads)
+    grad = np.concatenate(grads, None, out=block.scratch) if len(grads) > 1 else grads[0].reshape(-1)
+    if maximize:
+        grad = -grad
     if decay:
-        grad = grad + decay * _joined(params)
-    change, start = update(grad, *coefficients, **buffers), 0
-    for param in params:
+        grad = grad + decay * np.concatenate(block.params, None)
+    np.multiply(update(grad, *coefficients, **block.buffers), rate, out=block.scratch)
+    for param, change in zip(block.params, block.changes):
         if shrink:
             param *= 1 - shrink
-        param -= change[start : start + param.size].reshape(param.shape)
-        start += param.size
+        param -= change
+
+
+def _carved(flat: Values, like: list[Values]) -> list[Values]:
+    """Consecutive views of `flat`, with the shapes of `like`."""
+    ends = itertools.accumulate(each.size for each in like)
+    return [flat[end - each.size : end].reshape(each.shape) for each, end in zip(like, ends)]
+
+
+def _flattened(tensors: list[Tensor], dtype: Any) -> Values:
+    """Moves the tensors into one new array, and returns it."""
+    arrays = [each._array for each in tensors]
+    flat: Values = run(np.concatenate, arrays, None).astype(dtype, copy=False)
+    for tensor, view in zip(tensors, _carved(flat, arrays)):
+        tensor._array = view
+    return flat
+
+
+def _partition(params: list[Tensor]) -> Iterator[tuple[list[Tensor], Any]]:
+    """Gathers small parameters and cuts large ones into about BLOCK elements: the parameters, and which rows."""
+    small: list[Tensor] = []
+    size = 0
+    for param in params:
+        if small and size + param.numel() > BLOCK:
+            yield small, ...
+            small, size = [], 0
+        if param.numel() <= BLOCK:
+            small.append(param)
+            size += param.numel()
+        else:
+            rows = math.ceil(len(param) / math.ceil(param.numel() / BLOCK))
+            yield from (([param], slice(at, at + rows)) for at in range(0, len(param), rows))
+    if small:
+        yield small, ...
 
 
 class Pack:
@@ -70,17 +87,25 @@ class Pack:
     def __init__(
         self, params: list[Tensor], states: list[dict[str, Any]], buffers: list[str], counters: list[str]
     ) -> None:
-        self.params = params
-        self.buffers = {name: _flattened([each[name] for each in states], params[0]._array.dtype) for name in buffers}
+        self.params, dtype = params, params[0]._array.dtype
+        self.buffers = {name: _flattened([each[name] for each in states], dtype) for name in buffers}
         self.counters = {name: _flattened([each[name] for each in states], states[0][name].dtype) for name in counters}
-        self.blocks = [
-            (pieces, {name: flat[place] for name, flat in self.buffers.items()}) for pieces, place in _blocks(params)
-        ]
         self.counts = {name: flat.item(0) for name, flat in self.counters.items()}
 
+        parts = [(members, rows, [each._array[rows] for each in members]) for members, rows in _partition(params)]
+        sizes = [sum(array.size for array in arrays) for _, _, arrays in parts]
+        scratch = np.empty(max(sizes), dtype)
+        self.blocks = []
+        for (members, rows, arrays), size, end in zip(parts, sizes, itertools.accumulate(sizes)):
+            state = {name: flat[end - size : end] for name, flat in self.buffers.items()}
+            self.blocks.append((members, rows, Block(arrays, state, scratch[:size], _carved(scratch, arrays))))
+
     def is_in_step(self) -> bool:
-        """Whether the counters still hold what `count` wrote to them."""
-        return all(set(flat.tolist()) == {self.counts[name]} for name, flat in self.counters.items())
+        """Whether the counters still hold what `store_counts` wrote to them."""
+        for name, flat in self.counters.items():  # noqa: SIM110
+            if flat.tolist().count(self.counts[name]) < len(flat):
+                return False
+        return True
 
     def store_counts(self) -> None:
         for name, flat in self.counters.items():
@@ -88,9 +113,8 @@ class Pack:
             self.counts[name] = flat.item(0)  # as rounded, so that a run resumed from a state dict is the same run
 
     def step(self, update: Callable[..., Values], settings: tuple[Any, ...]) -> None:
-        for pieces, buffers in self.blocks:
-            params = [param._array[key] for param, key in pieces]
-            grads = [param._grad._array[key] for param, key in pieces]  # type: ignore[union-attr]
-            run(descend, update, params, grads, buffers, *settings)
+        for members, rows, block in self.blocks:
+            grads = [param._grad._array for param in members]  # type: ignore[union-attr]
+            run(descend, update, block, grads if rows is ... else [grads[0][rows]], *settings)
         for param in self.params:
             param._counter[0] += 1

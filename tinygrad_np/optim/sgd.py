@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..core import Array
-from .optimizer import Counts, Group, Optimizer, Params, blend, defaults_from
+from .optimizer import Counts, Group, Optimizer, Params, blend, blend_square, defaults_from, over_root
 
 __all__ = ["SGD", "Adadelta", "Adagrad", "RMSprop"]
 
@@ -31,14 +31,12 @@ class SGD(Optimizer):
         return group["lr"], group["momentum"], group["dampening"] if counts["step"] > 1 else 0, group["nesterov"]
 
     @staticmethod
-    def update(
-        grad: Array, lr: float, momentum: float, dampening: float, nesterov: float, momentum_buffer: Array = None
-    ) -> Array:
+    def update(grad: Array, momentum: float, dampening: float, nesterov: float, momentum_buffer: Array = None) -> Array:
         if momentum_buffer is None:
-            return grad * lr
+            return grad
         momentum_buffer *= momentum
         momentum_buffer += grad * (1 - dampening) if dampening else grad
-        return (grad + momentum * momentum_buffer if nesterov else momentum_buffer) * lr
+        return grad + momentum * momentum_buffer if nesterov else momentum_buffer
 
 
 class Adagrad(Optimizer):
@@ -61,9 +59,9 @@ class Adagrad(Optimizer):
         return group["lr"] / (1 + (counts["step"] - 1) * group["lr_decay"]), group["eps"]
 
     @staticmethod
-    def update(grad: Array, lr: float, eps: float, sum: Array) -> Array:
+    def update(grad: Array, eps: float, sum: Array) -> Array:
         sum += grad * grad
-        return grad / (np.sqrt(sum) + eps) * lr
+        return over_root(grad, sum, eps)
 
 
 class RMSprop(Optimizer):
@@ -85,14 +83,14 @@ class RMSprop(Optimizer):
 
     @staticmethod
     def update(
-        grad: Array, lr: float, alpha: float, eps: float, momentum: float,
+        grad: Array, alpha: float, eps: float, momentum: float,
         square_avg: Array, momentum_buffer: Array = None, grad_avg: Array = None,
     ) -> Array:  # fmt: skip
-        blend(square_avg, grad * grad, alpha)
+        blend_square(square_avg, grad, alpha)
         if grad_avg is not None:
             blend(grad_avg, grad, alpha)
-        scaled = grad / (np.sqrt(square_avg if grad_avg is None else square_avg - grad_avg * grad_avg) + eps)
-        return SGD.update(scaled, lr, momentum, 0, False, momentum_buffer)
+        scaled = over_root(grad, square_avg if grad_avg is None else square_avg - grad_avg * grad_avg, eps)
+        return SGD.update(scaled, momentum, 0, False, momentum_buffer)
 
 
 class Adadelta(Optimizer):
@@ -111,8 +109,8 @@ class Adadelta(Optimizer):
         return group["lr"], group["rho"], group["eps"]
 
     @staticmethod
-    def update(grad: Array, lr: float, rho: float, eps: float, square_avg: Array, acc_delta: Array) -> Array:
-        blend(square_avg, grad * grad, rho)
+    def update(grad: Array, rho: float, eps: float, square_avg: Array, acc_delta: Array) -> Array:
+        blend_square(square_avg, grad, rho)
         delta = np.sqrt((acc_delta + eps) / (square_avg + eps)) * grad
-        blend(acc_delta, delta * delta, rho)
-        return delta * lr
+        blend_square(acc_delta, delta, rho)
+        return delta

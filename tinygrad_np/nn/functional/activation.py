@@ -13,7 +13,7 @@ from ... import dtypes
 from ..._tensor import Tensor
 from ...core import Array, Op, apply
 from ...ops import normalizers, pointwise
-from ...ops.arguments import public, require_floating, require_same_dtype
+from ...ops.arguments import require_floating, require_same_dtype, require_tensor
 from ...ops.inplace import update
 from ...ops.pointwise import error_function, logistic, negative_part, positive_part, sigmoid, tanh
 from ...ops.selection import as_element, keep, select
@@ -31,10 +31,9 @@ def activate(op: Op, x: Tensor, inplace: bool, *settings: Any) -> Tensor:
     return update(x, op, *settings) if inplace else apply(op, x, *settings)
 
 
-@public
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0)."""
-    return update(input, pointwise.relu) if inplace else apply(positive_part, input)
+    return update(input, pointwise.relu) if inplace else apply(positive_part, require_tensor("relu", input))
 
 
 def _leak(x: Array, positive: Array, slope: Array) -> Array:
@@ -50,13 +49,11 @@ _leaky_relu = Op(
 _prelu = _leaky_relu.named("prelu", "PreluKernelBackward0")
 
 
-@public
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x above 0, and negative_slope * x below."""
     return activate(_leaky_relu, input, inplace, float(negative_slope))
 
 
-@public
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with a learned slope: one for all, or one for each channel (dim 1)."""
     require_same_dtype("prelu", input, weight)
@@ -72,8 +69,9 @@ def _times(x: Array, factor: float) -> Array:
 
 def _exponential_unit(x: Array, above: float, below: float, rate: float) -> tuple[Array, Array]:
     curve = np.expm1(_times(negative_part(x), rate))
-    out = _times(positive_part(x), above) + _times(curve, below)
-    return out, curve
+    if above == below == rate == 1:  # the curve lies over the line wherever it applies, which saves two passes
+        return np.maximum(x, curve), curve
+    return _times(positive_part(x), above) + _times(curve, below), curve
 
 
 def _exponential_unit_slope(g: Array, x: Array, curve: Array, above: float, below: float, rate: float) -> Array:
@@ -86,13 +84,11 @@ _celu, _selu = _elu.named("celu"), _elu.named("selu", "EluBackward0")
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-@public
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x above 0, and alpha * (exp(x) - 1) below."""
     return activate(_elu, input, inplace, 1.0, float(alpha), 1.0)
 
 
-@public
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x above 0, and alpha * (exp(x / alpha) - 1) below."""
     if alpha == 0:
@@ -100,7 +96,6 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return activate(_celu, input, inplace, 1.0, float(alpha), 1 / float(alpha))
 
 
-@public
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """`elu`, scaled so that activations keep a mean of 0 and a variance of 1."""
     return activate(_selu, input, inplace, _SELU_SCALE, _SELU_SCALE * _SELU_ALPHA, 1.0)
@@ -138,19 +133,16 @@ _GELU = {
 }
 
 
-@public
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x * sigmoid(x), also called swish."""
     return activate(_silu, input, inplace)
 
 
-@public
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * tanh(softplus(x))."""
     return activate(_mish, input, inplace)
 
 
-@public
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """x times the normal distribution function of x, exact or approximated with "tanh"."""
     if approximate not in _GELU:
@@ -166,25 +158,21 @@ _thresholded_softplus = Op(
 _logsigmoid = Op("log_sigmoid", lambda x: -_softplus(-x), x=lambda g, x: g * logistic(-x))
 
 
-@public
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * x)) / beta, and x itself where beta * x exceeds `threshold`."""
     return activate(_thresholded_softplus, input, False, float(beta), float(threshold))
 
 
-@public
 def logsigmoid(input: Tensor) -> Tensor:
     """log(sigmoid(x))."""
     return activate(_logsigmoid, input, False)
 
 
-@public
 def softsign(input: Tensor) -> Tensor:
     """x / (1 + |x|)."""
     return input / (input.abs() + 1)
 
 
-@public
 def tanhshrink(input: Tensor) -> Tensor:
     """x - tanh(x)."""
     return input - tanh(input)
@@ -205,7 +193,6 @@ _hardswish = Op(
 )
 
 
-@public
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """x limited to a range."""
     if min_val > max_val:
@@ -214,19 +201,16 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     return update(input, _hardtanh, *bounds) if inplace else apply(_hardtanh, input, *bounds)
 
 
-@public
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """x limited to the range from 0 to 6."""
     return hardtanh(input, 0, 6, inplace)
 
 
-@public
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """A ramp from 0 at x = -3 to 1 at x = 3."""
     return activate(_hardsigmoid, input, inplace)
 
 
-@public
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * hardsigmoid(x)."""
     return activate(_hardswish, input, inplace)
@@ -243,13 +227,11 @@ _threshold = Op(
 )
 
 
-@public
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where |x| <= lambd, and x elsewhere."""
     return activate(_hardshrink, input, False, float(lambd))
 
 
-@public
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """x moved towards 0 by `lambd`, but not past it."""
     if lambd < 0:
@@ -257,7 +239,6 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return activate(_softshrink, input, False, float(lambd))
 
 
-@public
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x above `threshold`, and `value` elsewhere."""
     settings = [as_element(each, input._array.dtype) for each in (threshold, value)]
@@ -271,13 +252,11 @@ def _softmax_dim(input: Tensor, dim: int | None) -> int:
     return dim
 
 
-@public
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
     """exp(x), scaled to sum to 1 along `dim`."""
     return normalizers.softmax(input, _softmax_dim(input, dim), dtype)
 
 
-@public
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -9,59 +11,64 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype
-from ...ops.arguments import Shape, cast, public, refuse, require_same_dtype
+from ...ops.arguments import Shape, cast, refuse, require_floating, require_same_dtype, require_tensor
 from ...ops.creation import arange
 from ...ops.indexing import Region, check_indices, take
+from ...ops.inplace import update
 from ...ops.products import as_rows
 from ...ops.reduction import total
-from ...ops.sampling import draw
 from ...ops.selection import keep
-from ...random import Generator
-from .activation import activate
+from ...random import Generator, default_generator
 
 __all__ = ["dropout", "embedding", "linear", "one_hot"]
 
 
 def _affine(x: Any, weight: Any, bias: Any) -> Any:
-    out = as_rows(x) @ weight.T
+    out = x.dot(weight.T)  # for matrices the same as @, and quicker to call
     if bias is not None:
         out += bias
-    return out if x.ndim == 2 else out.reshape(*x.shape[:-1], len(weight))
+    return out
 
 
 _linear = Op(
     "linear",
     _affine,
     grad_fn="AddmmBackward0",
-    x=lambda g, weight, shape: g @ weight if g.ndim == 2 else (as_rows(g) @ weight).reshape(shape),
-    weight=lambda g, x: as_rows(g).T @ as_rows(x),
-    bias=lambda g: total(as_rows(g), (0,), False),
+    x=lambda g, weight: g @ weight,
+    weight=lambda g, x: g.T @ x,
+    bias=lambda g: total(g, (0,), False),
 )
-_unbiased, _batched = _linear.named("linear", "MmBackward0"), _linear.named("linear", "ViewBackward0")
+_unbiased = _linear.named("linear", "MmBackward0")
 
 
-@public
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input @ weight.T + bias."""
     require_same_dtype("linear", input, weight, bias)
-    x, w = input._array, weight._array
-    if w.ndim == 2 and x.shape[-1:] == w.shape[1:] and (bias is None or bias._array.shape == w.shape[:1]):
-        return apply(_batched if x.ndim != 2 else _unbiased if bias is None else _linear, input, weight, bias)
+    shape, sizes = input._array.shape, weight._array.shape
+    if len(sizes) == 2 and shape and shape[-1] == sizes[1] and (bias is None or bias._array.shape == sizes[:1]):
+        if len(shape) != 2:
+            return linear(as_rows(input), weight, bias).reshape(*shape[:-1], sizes[0])
+        return apply(_unbiased if bias is None else _linear, input, weight, bias)
     product = input @ weight.t()  # unusual shapes, and the error for wrong ones
     return product if bias is None else product + bias
 
 
-def _scaled_mask(words: Any, p: float, dtype: NumpyDtype) -> Any:
-    levels = 2 ** (8 * words.itemsize)
-    mask = (words >= min(round(p * levels), levels - 1)).astype(dtype)
-    mask *= 1 / (1 - p) if p < 1 else 0
-    return mask
+@functools.lru_cache(maxsize=64)
+def _threshold_and_scale(p: float, dtype: NumpyDtype) -> tuple[Any, Any]:
+    """The least random word that keeps an element, and the factor on those kept."""
+    word = np.iinfo(np.uint16 if 0.01 <= p <= 0.99 else np.uint32)  # the shorter, if it holds p to within 0.1%
+    return np.array(min(round(p * 2**word.bits), word.max), word.dtype), np.array(1 / (1 - p) if p < 1 else 0, dtype)
+
+
+def _scaled_mask(generator: Generator, shape: Shape, threshold: Any, scale: Any) -> Any:
+    mask = (generator.fast_words(math.prod(shape), threshold.dtype) >= threshold).astype(scale.dtype)
+    mask *= scale
+    return mask.reshape(shape)
 
 
 def dropout_mask(shape: Shape, p: float, dtype: NumpyDtype) -> Tensor:
     """0 with probability `p`, and otherwise 1 / (1 - p)."""
-    word = np.dtype(np.uint16 if 0.01 <= p <= 0.99 else np.uint32)  # the shorter, if it holds p to within 0.1%
-    return wrap(run(_scaled_mask, draw(Generator.fast_words, None, shape, word), p, dtype))
+    return wrap(run(_scaled_mask, default_generator, shape, *_threshold_and_scale(p, dtype)))
 
 
 def check_probability(p: float) -> None:
@@ -69,16 +76,17 @@ def check_probability(p: float) -> None:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
-apply_mask = Op("dropout", lambda x, mask: x * mask, grad_fn="MulBackward0", x=lambda g, mask: g * mask)
+apply_mask = Op("dropout", np.multiply, grad_fn="MulBackward0", x=lambda g, y: g * y)
 
 
-@public
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
     check_probability(p)
     if not training or p == 0:
         return input
-    return activate(apply_mask, input, inplace, dropout_mask(input._array.shape, float(p), input._array.dtype))
+    array = (require_tensor if p == 1 else require_floating)("dropout", input)._array
+    mask = dropout_mask(array.shape, float(p), array.dtype)
+    return update(input, apply_mask, mask) if inplace else apply(apply_mask, input, mask)
 
 
 def _embedding_slope(g: Array, index: Array, padding: int | None, frequency: Array) -> Region:
@@ -90,7 +98,6 @@ def _embedding_slope(g: Array, index: Array, padding: int | None, frequency: Arr
 _embedding = Op("embedding", lambda weight, index, padding, frequency: take(weight, index), weight=_embedding_slope)
 
 
-@public
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -121,7 +128,6 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
     return None if padding_idx is None else padding_idx % rows
 
 
-@public
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Adds a last dim that is 1 at each value's index and 0 elsewhere."""
     if tensor._array.dtype != np.int64:

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
-from ...dtypes import NumpyDtype
-from ...ops.arguments import Shape, cast, promote, public, require_floating, require_same_dtype
-from ...ops.indexing import check_range
+from ...dtypes import NumpyDtype, int64, uint8
+from ...ops.arguments import Shape, cast, promote, require_floating, require_same_dtype
+from ...ops.indexing import check_range, in_range
 from ...ops.normalizers import log_softmax_op
 from ...ops.pointwise import logistic, signum
 from ...ops.selection import keep
@@ -47,13 +47,9 @@ def _divisor(shape: Shape, reduction: str) -> int:
 
 
 def _reduced(losses: Array, reduction: str) -> Array:
-    return (
-        losses
-        if reduction == "none"
-        else losses.sum()
-        if reduction == "sum"
-        else losses.sum() / _divisor(losses.shape, reduction)
-    )
+    if reduction == "none":
+        return losses
+    return losses.sum() / _divisor(losses.shape, reduction) if reduction == "mean" else losses.sum()
 
 
 def _elementwise(name: str, value: Formula, by_input: Formula, by_target: Formula | None = None) -> Op:
@@ -95,8 +91,9 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
         shape = (input.detach() == target).shape
         input, target = input.expand(shape), target.expand(shape)
     x, y = promote(input, target)
-    require_floating(op.name, x)
     if weight is None:
+        if op is not _l1 or reduction == "mean":
+            require_floating(op.name, x)
         return apply(op, x, y, setting, _checked(reduction))
     if weight.shape != x.shape:
         raise ValueError(f"the weight {list(weight.shape)} and the input {list(x.shape)} must have the same size")
@@ -106,7 +103,6 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
     return _reduced(losses, _checked(reduction))  # type: ignore[no-any-return]
 
 
-@public
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -119,7 +115,6 @@ def mse_loss(
     return _regression(_mse, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
 
-@public
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -132,7 +127,6 @@ def l1_loss(
     return _regression(_l1, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
 
-@public
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -148,7 +142,6 @@ def smooth_l1_loss(
     return _regression(_smooth_l1 if beta else _l1, input, target, float(beta), reduction, None)
 
 
-@public
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -191,7 +184,6 @@ def _binary(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: str,
     return _reduced(apply(op, input, target, setting, "none") * weight, _checked(reduction))  # type: ignore[no-any-return]
 
 
-@public
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -205,7 +197,6 @@ def binary_cross_entropy(
     return _binary(_bce, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
 
-@public
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -223,7 +214,6 @@ def binary_cross_entropy_with_logits(
     return _binary(_bce_with_logits, cast(input, dtype), target, pos_weight, reduction, weight)
 
 
-@public
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -246,48 +236,58 @@ def kl_div(
     return _reduced(losses, _checked(reduction))  # type: ignore[no-any-return]
 
 
-def _labels_and_weights(
-    target: Any, weight: Any, classes: int, ignore_index: int, dtype: NumpyDtype
-) -> tuple[Any, Any]:
-    """Each row's label and weight. An ignored row has the label -1 and the weight 0."""
+def _labels_and_weights(target: Any, weight: Any, classes: int, ignore_index: int, dtype: NumpyDtype) -> Any:
+    """Each row's label and weight, where an ignored row has -1 and 0. None if all rows simply count."""
+    if weight is None and not 0 <= ignore_index < classes and in_range(target, classes):
+        return None
     counted = target != ignore_index
     labels = target * counted
     check_range(labels, classes, IndexError, "Target")
     return labels - ~counted, counted.astype(dtype) if weight is None else keep(weight[labels], counted)
 
 
+def _total_weight(labels: Array, weights: Array) -> Array:
+    return len(labels) if weights is None else weights.sum()
+
+
 def _negative_likelihood(x: Any, labels: Any, weights: Any, reduction: str) -> Any:
-    losses = keep(x[np.arange(len(x)), labels] * -weights, labels >= 0)
-    return losses.sum() / weights.sum() if reduction == "mean" else _reduced(losses, reduction)
+    losses = -x[np.arange(len(x)), labels]
+    if weights is not None:
+        losses = keep(losses * weights, labels >= 0)
+    return (
+        np.add.reduce(losses) / _total_weight(labels, weights) if reduction == "mean" else _reduced(losses, reduction)
+    )
 
 
-_class_numbers = Op("arange", lambda like, classes: np.arange(classes))
+_indicator = Op("one_hot", lambda labels, classes: labels[:, None] == np.arange(classes))
 
 
 def _negative_likelihood_slope(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
-    share = weights * (-g / weights.sum() if reduction == "mean" else -g)
-    return keep(share[:, None], labels[:, None] == _class_numbers(labels, shape[1]))
+    share = -(g / _total_weight(labels, weights) if reduction == "mean" else g)
+    share = share if weights is None else share * weights
+    return keep(share[..., None], _indicator(labels, shape[1]))
 
 
 _nll = Op("nll_loss", _negative_likelihood, x=_negative_likelihood_slope)
 
 
-def _class_rows(x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int) -> tuple[Tensor, Tensor, Tensor]:
+def _class_rows(x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int) -> tuple[Tensor, Tensor, Any]:
     """The scores as a matrix with a column for each class, and the label and the weight of each row."""
     shape, wanted = x._array.shape, target._array.shape
-    if len(shape) > 1 and wanted[:1] != shape[:1] or not shape:
+    if not shape or (len(shape) > 1 and wanted[:1] != shape[:1]):
         raise ValueError(f"Expected the input {list(shape)} and the target {list(wanted)} to have one batch size")
     if wanted != shape[:1] + shape[2:] if len(shape) > 1 else wanted not in ((), (1,)):
         raise RuntimeError(f"an input of shape {list(shape)} takes one class index for each row, got {list(wanted)}")
-    if target._array.dtype not in (np.int64, np.uint8):
-        raise RuntimeError(f"class indices must be int64, got {target.dtype}; use .long()")
+    if target._array.dtype != int64.dtype:
+        if target.dtype is not uint8:
+            raise RuntimeError(f"class indices must be int64, got {target.dtype}; use .long()")
+        target = target.long()
     if len(shape) != 2:
         x = x.permute(0, *range(2, len(shape)), 1).flatten(0, -2) if len(shape) > 2 else x.unsqueeze(0)
         target = target.reshape(-1)
     weights = None if weight is None else _class_weight(x, weight)._array
-    labels = cast(target, np.dtype(np.int64))._array
-    labels, weights = run(_labels_and_weights, labels, weights, x._array.shape[1], ignore_index, x._array.dtype)
-    return x, wrap(labels), wrap(weights)
+    weighted = run(_labels_and_weights, target._array, weights, x._array.shape[1], ignore_index, x._array.dtype)
+    return (x, target, None) if weighted is None else (x, wrap(weighted[0]), wrap(weighted[1]))
 
 
 def _class_weight(x: Tensor, weight: Tensor) -> Tensor:
@@ -304,12 +304,13 @@ def _class_loss(
     loss = apply(_nll, rows, labels, weights, _checked(reduction))
     if smoothing:
         uniform = -(rows if weight is None else rows * weight).mean(1).where(labels >= 0, 0)
-        uniform = uniform.sum() / weights.sum() if reduction == "mean" else _reduced(uniform, reduction)
+        uniform = (
+            uniform.sum() / _total_weight(labels, weights) if reduction == "mean" else _reduced(uniform, reduction)
+        )
         loss = (1 - smoothing) * loss + smoothing * uniform
     return loss.reshape(target.shape if log_p.ndim > 1 else ()) if reduction == "none" and rows is not log_p else loss
 
 
-@public
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -324,7 +325,6 @@ def nll_loss(
     return _class_loss(require_floating("nll_loss", input), target, weight, ignore_index, reduction, 0)
 
 
-@public
 def cross_entropy(
     input: Tensor,
     target: Tensor,

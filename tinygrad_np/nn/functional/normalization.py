@@ -8,38 +8,38 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, run
-from ...ops.arguments import Dims, Shape, integers, public, require_floating, require_same_dtype
-from ...ops.reduction import average, count
+from ...core import Array, Op, apply, run, unchanged
+from ...ops.arguments import Dims, Shape, integers, require_floating, require_same_dtype
+from ...ops.reduction import average, count, total
 
 __all__ = ["batch_norm", "layer_norm", "normalize"]
 
 
-def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
-    mean = average(x, dims)
-    standard = x - mean
-    variance = average(standard * standard, dims)
+def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, shared: bool) -> tuple[Array, ...]:
+    """`shared` says that the weight and the bias are the same all along `dims`, as they are in batch norm."""
+    mean = average(x, dims, dims != (0,))
+    centred = x - mean
+    variance = average(centred * centred, dims, dims != (0,))
     scale = 1 / np.sqrt(variance + eps)
-    standard *= scale
-    out = standard * (1 if weight is None else weight)
+    out = centred * (scale if weight is None else scale * weight)
     if bias is not None:
         out += bias
-    return out, standard, scale, mean, variance
+    return out, centred, scale, mean, variance
 
 
-def _standardize_slope(g: Array, weight: Array, standard: Array, scale: Array, dims: Shape) -> Array:
-    g = g * (scale if weight is None else weight * scale)
-    return g - average(g, dims) - standard * average(g * standard, dims)
+def _standardize_slopes(g: Array, weight: Array, centred: Array, scale: Array, dims: Shape, shared: bool) -> Any:
+    # A shared weight moves outside the sums, which are then its own gradient and the bias's as well.
+    inner, gain = (g, scale) if weight is None else (g, scale * weight) if shared else (g * weight, scale)
+    plain, projected = total(inner, dims, dims != (0,)), total(inner * centred, dims, dims != (0,)) * scale
+    share = -1 / max(count(g.shape, dims), 1)
+    slope = centred * (projected * scale * share)
+    slope += plain * share
+    slope += inner
+    slope *= gain
+    return (slope, projected, plain) if shared else (slope, g * centred * scale, g)
 
 
-standardize = Op(
-    "standardize",
-    _standardize,
-    keeps=("standard", "scale", "mean", "variance"),
-    x=_standardize_slope,
-    weight=lambda g, standard: g * standard,
-    bias=lambda g: g,
-)
+standardize = Op("standardize", _standardize, keeps=("centred", "scale", "mean", "variance"), joint=_standardize_slopes)
 _batch_norm = standardize.named("batch_norm", "NativeBatchNormBackward0")
 _layer_norm = standardize.named("layer_norm", "NativeLayerNormBackward0")
 
@@ -65,7 +65,6 @@ def _blend(running: Any, batch: Any, momentum: float, correction: float) -> None
     running += batch.reshape(-1) * (momentum * correction)
 
 
-@public
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -96,7 +95,7 @@ def batch_norm(
     if rows == 1:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
     kept: list[Any] = []
-    out = apply(_batch_norm, input, weight, bias, dims, float(eps), kept=kept)
+    out = apply(_batch_norm, input, weight, bias, dims, float(eps), True, keep_in=kept)
     for running, batch, correction in (running_mean, kept[2], 1), (running_var, kept[3], rows / (rows - 1)):
         if running is not None and rows:
             run(_blend, running._array, batch, float(momentum), correction)
@@ -119,7 +118,7 @@ _rescale = Op(
     grad_fn="NativeBatchNormBackward0",
     x=lambda g, weight, variance, eps: g * _gain(weight, variance, eps),
     weight=lambda g, x, mean, variance, eps: g * _standardize_by(x, None, None, mean, variance, eps),
-    bias=lambda g: g,
+    bias=unchanged,
 )
 
 
@@ -132,7 +131,6 @@ def trailing_dims(name: str, input: Tensor, normalized_shape: Sequence[int], *we
     return tuple(range(ndim - len(shape), ndim))
 
 
-@public
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -142,10 +140,9 @@ def layer_norm(
 ) -> Tensor:
     """Standardises each sample over its last dims."""
     dims = trailing_dims("layer_norm", input, normalized_shape, weight, bias)
-    return apply(_layer_norm, input, weight, bias, dims, float(eps))
+    return apply(_layer_norm, input, weight, bias, dims, float(eps), False)
 
 
-@public
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None) -> Tensor:
     """Divides by the p-norm along `dim`."""
     return input / input.norm(p, dim, keepdim=True).clamp(min=eps)

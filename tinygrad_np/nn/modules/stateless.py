@@ -34,7 +34,7 @@ class Stateless(Module):
                 setattr(self, name, value)
 
     def forward(self, input: Tensor) -> Any:
-        return self._function(input, *map(self.__getattribute__, self._settings))
+        return self._function(input, *map(vars(self).get, self._settings))
 
     def extra_repr(self) -> str:
         return self._describe(*(name for name in self._settings if name != "inplace" or self.inplace))
