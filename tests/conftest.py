@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tinygrad_np as tg
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def clean_state():
+    """Each test starts from the same seed, and leaves the global modes as it found them."""
+    tg.manual_seed(0)
+    yield
+    modes = tg.is_grad_enabled(), tg.get_default_dtype()
+    tg.set_grad_enabled(True)
+    tg.set_default_dtype(tg.float32)
+    assert modes == (True, tg.float32)

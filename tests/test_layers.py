@@ -1,0 +1,84 @@
+"""The package's structure: imports point down, and the short names are only names."""
+
+import ast
+import importlib
+import importlib.util
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tinygrad_np
+
+LAYERS = [
+    "dtypes devices", "core", "random", "ops", "engine printing numpy_interop", "_tensor", "autograd nn optim utils",
+    "serialization distributions", "compiler viz", "train mlp datasets", "__init__",
+]  # fmt: skip
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+ROOT = Path(tinygrad_np.__file__).parent
+
+
+def runtime_imports(node, package):
+    """The full names that `node` imports, inside functions too."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        yield from (f"{module}.{alias.name}" for alias in node.names)
+    for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if for_types else ast.iter_child_nodes(node):
+        yield from runtime_imports(child, package)
+
+
+@pytest.mark.parametrize("path", sorted(path.relative_to(ROOT) for path in ROOT.rglob("*.py")), ids=str)
+def test_imports_point_down(path):
+    level = LEVEL[path.parts[0].removesuffix(".py")]
+    tree = ast.parse((ROOT / path).read_text(encoding="utf-8"))
+    for name in runtime_imports(tree, ".".join(["tinygrad_np", *path.parts[:-1]])):
+        top, part, *_ = [*name.split("."), "__init__"]
+        assert top not in ("nn", "optim", "torch"), name
+        assert top != "tinygrad_np" or LEVEL.get(part, LEVEL["__init__"]) <= level, name
+
+
+@pytest.mark.parametrize("short", ["nn", "optim"])
+def test_short_names_give_the_very_same_objects(short):
+    alias, real = importlib.import_module(short), getattr(tinygrad_np, short)
+    assert alias is real
+    for module in pkgutil.walk_packages(real.__path__, f"{short}."):
+        assert importlib.import_module(module.name) is importlib.import_module(f"tinygrad_np.{module.name}")
+
+
+def python(code, folder):
+    done = subprocess.run([sys.executable, "-c", code], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_short_names_work_as_the_first_import(tmp_path):
+    code = """
+from optim.lr_scheduler import StepLR
+import nn.functional as F
+import nn, tinygrad_np as t
+print(F is t.nn.functional, StepLR is t.optim.lr_scheduler.StepLR, nn.Linear is t.nn.Linear)"""
+    assert python(code, tmp_path) == "True True True"
+
+
+def test_a_users_own_nn_and_optim_files_do_no_harm(tmp_path):
+    for name in ("nn", "optim"):
+        (tmp_path / f"{name}.py").write_text("MINE = True\n")
+    code = """
+import pickle, tinygrad_np as t
+model = pickle.loads(pickle.dumps(t.nn.Linear(2, 1)))
+model(t.ones(2)).backward()
+t.optim.Adam(model.parameters()).step()
+import nn, optim
+print(nn.MINE, optim.MINE)"""
+    assert python(code, tmp_path) == "True True"
+
+
+def test_importing_loads_no_heavy_library(tmp_path):
+    loaded = python("import sys, tinygrad_np; print(*sys.modules)", tmp_path).split()
+    assert "numpy" in loaded
+    assert not {"scipy", "graphviz", "pygraphviz", "matplotlib", "llvmlite", "torch"} & set(loaded)
