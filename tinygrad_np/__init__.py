@@ -1,8 +1,10 @@
 """A small autograd framework on NumPy that behaves as PyTorch does."""
 
+import importlib
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING, Any
 
-from . import autograd, datasets, nn, optim, random, utils
+from . import autograd, nn, optim, random, utils
 from ._tensor import Size, Tensor
 from .core import is_tensor
 from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
@@ -21,6 +23,8 @@ from .dtypes import (
     int64,
     set_default_dtype,
     uint8,
+    uint16,
+    uint32,
 )  # fmt: skip
 from .ops.arithmetic import *
 from .ops.comparison import *
@@ -40,3 +44,18 @@ from .random import *
 __version__ = "0.1.0"
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
+
+# What most programs don't need is imported on first use.
+_LAZY_MODULES = ("compiler", "datasets", "distributions", "mlp", "serialization", "train", "viz")
+_LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization"}
+
+if TYPE_CHECKING:
+    from . import datasets as datasets
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name in _LAZY_MODULES:
+            return importlib.import_module(f".{name}", __name__)
+        if name in _LAZY_FUNCTIONS:
+            return getattr(__getattr__(_LAZY_FUNCTIONS[name]), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

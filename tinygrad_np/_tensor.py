@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import copy
-import inspect
 import math
 import warnings
 import weakref
@@ -14,7 +13,7 @@ from typing import Any, Self, SupportsIndex, Unpack, overload
 import numpy as np
 
 from . import devices, dtypes, engine, numpy_interop, printing
-from .core import Node, TensorBase, alias, is_tensor, requires_grad, run, state, wrap
+from .core import Node, Op, TensorBase, alias, apply, is_tensor, requires_grad, run, state, wrap
 from .core.hooks import RemovableHandle
 from .ops import (
     arithmetic,
@@ -59,13 +58,34 @@ class Size(tuple[int, ...]):
         return f"torch.Size({list(self)})"
 
 
-def _bare(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
-    """An op without its handling of keywords, which an operator never gets."""
-    return inspect.unwrap(function)  # type: ignore[no-any-return]
+Binary = Callable[["Tensor", Operand], "Tensor"]
+_OPERANDS = (TensorBase, int, float, np.ndarray, np.number, np.bool_)
 
 
-def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda self, other: function(other, self)
+def _operator(function: Callable[[Any, Any], Tensor], op: Op | None = None) -> Binary:
+    """An operator that leaves unknown types to their own methods. With `op`, it skips promotion that does nothing."""
+
+    def method(self: Tensor, other: Any) -> Any:
+        if op is not None:
+            dtype = self._array.dtype
+            if (
+                dtype.char in "fd"
+                if type(other) is float
+                else isinstance(other, TensorBase) and other._array.dtype is dtype
+            ):
+                return apply(op, self, other)
+        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return method
+
+
+def _reflected(function: Callable[[Any, Any], Tensor]) -> Binary:
+    return _operator(lambda self, other: function(other, self))
+
+
+def _operators(function: Callable[[Any, Any], Tensor]) -> tuple[Binary, Binary, Binary]:
+    """x op y, y op x, and x op= y."""
+    return _operator(function), _reflected(function), in_place(function)
 
 
 def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
@@ -76,8 +96,11 @@ def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
     return public(convert)
 
 
-def _restore(cls: type[Tensor], array: Any, needs_grad: bool) -> Tensor:
-    return wrap(np.require(array, requirements="W"), cls).requires_grad_(needs_grad)
+def _restore(cls: type[Tensor], array: Any, counter: list[int], needs_grad: bool) -> Tensor:
+    """Unpickles a tensor. Tensors that showed the very same array get one array and one counter again."""
+    tensor = wrap(np.require(array, requirements="W").view(array.dtype.name), cls).requires_grad_(needs_grad)
+    tensor._counter = counter
+    return tensor
 
 
 class Tensor(TensorBase):
@@ -177,11 +200,11 @@ class Tensor(TensorBase):
 
     @property
     def grad_fn(self) -> Node | None:
-        return self._node if requires_grad(self) else None
+        return self._node.typed() if requires_grad(self) and self._node else None
 
     @property
     def is_leaf(self) -> builtins.bool:
-        return self.grad_fn is None
+        return not requires_grad(self) or self._node is None
 
     @property
     def grad(self) -> Tensor | None:
@@ -200,6 +223,10 @@ class Tensor(TensorBase):
                 f"can't assign a {new.dtype} grad of {new.shape} to a {self.dtype} tensor of {self.shape}"
             )
         self._grad = new
+
+    @grad.deleter
+    def grad(self) -> None:
+        self._grad = None
 
     @property
     def data(self) -> Tensor:
@@ -298,12 +325,16 @@ class Tensor(TensorBase):
         return printing.tensor_repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), self.numpy(force=True), self.requires_grad), self.__dict__ or None
+        return (
+            _restore,
+            (type(self), run(np.asarray, self._array), self._counter, self.requires_grad),
+            self.__dict__ or None,
+        )
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support deepcopy")
-        twin = memo[id(self)] = _restore(type(self), self.detach().clone()._array, self._requires_grad)
+        twin = memo[id(self)] = _restore(type(self), *copy.deepcopy(self.__reduce__()[1][1:], memo))
         twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
         twin._grad = copy.deepcopy(self._grad, memo) if type(self) is Tensor else None
         return twin
@@ -353,34 +384,29 @@ class Tensor(TensorBase):
 
     # Operators
 
-    def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
-        return self.eq(other) if isinstance(other, _OPERANDS) else NotImplemented  # type: ignore[arg-type,no-any-return]
-
-    def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
-        return self.ne(other) if isinstance(other, _OPERANDS) else NotImplemented  # type: ignore[arg-type,no-any-return]
-
     def __pos__(self) -> Tensor:
         return self
 
     __hash__ = object.__hash__
     __getitem__, __setitem__ = indexing.getitem, inplace.setitem
     __neg__, __abs__, __invert__ = pointwise.neg, pointwise.abs, pointwise.bitwise_not
-    __lt__, __le__, __gt__, __ge__ = comparison.lt, comparison.le, comparison.gt, comparison.ge
-    __add__, __radd__, __iadd__ = _bare(arithmetic.add), _bare(arithmetic.add), inplace.add_
-    __sub__, __rsub__, __isub__ = _bare(arithmetic.sub), _reflected(arithmetic.sub), inplace.sub_
-    __mul__, __rmul__, __imul__ = _bare(arithmetic.mul), _bare(arithmetic.mul), inplace.mul_
-    __truediv__, __rtruediv__, __itruediv__ = _bare(arithmetic.div), _reflected(arithmetic.div), inplace.div_
-    __floordiv__, __rfloordiv__ = arithmetic.floor_divide, _reflected(arithmetic.floor_divide)
-    __mod__, __rmod__ = arithmetic.remainder, _reflected(arithmetic.remainder)
-    __ifloordiv__, __imod__ = in_place(arithmetic.floor_divide), in_place(arithmetic.remainder)
-    __pow__, __rpow__, __ipow__ = arithmetic.pow, _reflected(arithmetic.pow), in_place(arithmetic.pow)
-    __matmul__, __rmatmul__ = products.matmul, _reflected(products.matmul)
-    __and__, __rand__, __iand__ = comparison.bitwise_and, comparison.bitwise_and, in_place(comparison.bitwise_and)
-    __or__, __ror__, __ior__ = comparison.bitwise_or, comparison.bitwise_or, in_place(comparison.bitwise_or)
-    __xor__, __rxor__, __ixor__ = comparison.bitwise_xor, comparison.bitwise_xor, in_place(comparison.bitwise_xor)
-    __lshift__, __rlshift__ = comparison.left_shift, _reflected(comparison.left_shift)
-    __rshift__, __rrshift__ = comparison.right_shift, _reflected(comparison.right_shift)
-    __ilshift__, __irshift__ = in_place(comparison.left_shift), in_place(comparison.right_shift)
+    __eq__, __ne__ = _operator(comparison.eq), _operator(comparison.ne)  # type: ignore[assignment]
+    __lt__, __le__ = _operator(comparison.lt), _operator(comparison.le)
+    __gt__, __ge__ = _operator(comparison.gt), _operator(comparison.ge)
+    __add__ = __radd__ = _operator(arithmetic.add, arithmetic.plus)
+    __mul__ = __rmul__ = _operator(arithmetic.mul, arithmetic.times)
+    __sub__, __rsub__ = _operator(arithmetic.sub, arithmetic.minus), _reflected(arithmetic.sub)
+    __truediv__, __rtruediv__ = _operator(arithmetic.div), _reflected(arithmetic.div)
+    __matmul__, __rmatmul__ = _operator(products.matmul), _reflected(products.matmul)
+    __iadd__, __isub__, __imul__, __itruediv__ = inplace.add_, inplace.sub_, inplace.mul_, inplace.div_
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(arithmetic.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(arithmetic.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(arithmetic.pow)
+    __and__, __rand__, __iand__ = _operators(comparison.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(comparison.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(comparison.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(comparison.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(comparison.right_shift)
 
     # Ops
 
@@ -422,9 +448,6 @@ class Tensor(TensorBase):
     copy_, fill_, zero_ = inplace.copy_, inplace.fill_, inplace.zero_
     clamp_, masked_fill_ = in_place(selection.clamp), in_place(selection.masked_fill)
     uniform_, normal_ = sampling.uniform_, sampling.normal_
-
-
-_OPERANDS = (Tensor, int, float, np.ndarray, np.number, np.bool_)
 
 
 def conversion_target(

@@ -14,8 +14,8 @@ class dtype:
 
     is_complex = False
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, legacy_name: str) -> None:
+        self.name, self.tensor_type = name, f"torch.{legacy_name}Tensor"
         self.dtype: NumpyDtype = np.dtype(name)  # the attribute through which NumPy accepts us as a dtype
         self.itemsize = self.dtype.itemsize
         self.is_floating_point = self.dtype.kind == "f"
@@ -28,11 +28,23 @@ class dtype:
         return from_numpy_dtype, (self.name,)
 
 
-float16, float32, float64 = dtype("float16"), dtype("float32"), dtype("float64")
-int8, int16, int32, int64 = dtype("int8"), dtype("int16"), dtype("int32"), dtype("int64")
-uint8, bool_ = dtype("uint8"), dtype("bool")
+float16, float32, float64 = dtype("float16", "Half"), dtype("float32", "Float"), dtype("float64", "Double")
+int8, int16, int32, int64 = (
+    dtype("int8", "Char"),
+    dtype("int16", "Short"),
+    dtype("int32", "Int"),
+    dtype("int64", "Long"),
+)
+uint8, uint16, uint32, bool_ = (
+    dtype("uint8", "Byte"),
+    dtype("uint16", "UInt16"),
+    dtype("uint32", "UInt32"),
+    dtype("bool", "Bool"),
+)
 
-_SUPPORTED = {each.dtype: each for each in (float16, float32, float64, int8, int16, int32, int64, uint8, bool_)}
+_SUPPORTED = {
+    each.dtype: each for each in (float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, bool_)
+}
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
 _default = float32
 

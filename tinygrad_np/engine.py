@@ -175,7 +175,7 @@ def nodes_below(roots: Sequence[Target]) -> set[Node]:
 
 
 def _listed(tensors: Any) -> list[Any]:
-    return [tensors] if is_tensor(tensors) else list(tensors)
+    return [tensors] if is_tensor(tensors) else list(tensors.values() if isinstance(tensors, dict) else tensors)
 
 
 def _targets(tensors: list[Tensor], role: str) -> list[Target]:
@@ -247,7 +247,7 @@ def grad(
     allow_unused: bool | None = None,
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
+) -> Any:
     """Returns the gradient of `outputs` for each of `inputs`, and leaves `.grad` alone."""
     if is_grads_batched or not only_inputs:
         raise NotImplementedError("grad() supports neither is_grads_batched=True nor only_inputs=False")
@@ -263,4 +263,4 @@ def grad(
                 f"The differentiated Tensor at index {position} appears to not have been used in the graph. "
                 "Set allow_unused=True if this is the desired behavior."
             )
-    return tuple(grads)
+    return dict(zip(inputs, grads)) if isinstance(inputs, dict) else tuple(grads)

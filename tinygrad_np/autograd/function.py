@@ -48,9 +48,9 @@ class FunctionCtx:
 
 
 @functools.lru_cache(maxsize=256)
-def _op_for(function: type[Function]) -> Op:
+def _op_named(name: str) -> Op:
     """Gives the nodes their name and edges. Its forward and its rule are never run."""
-    return Op(function.__name__, lambda *inputs: None, grad_fn=f"{function.__name__}Backward", joint=lambda g: None)
+    return Op(name, lambda *inputs: None, grad_fn=f"{name}Backward", joint=lambda g: None)
 
 
 class _Call:
@@ -58,8 +58,9 @@ class _Call:
 
     def __init__(self, function: type[Function], ctx: FunctionCtx, args: tuple[Any, ...], outputs: list[Any]) -> None:
         self.function, self.ctx = function, ctx
-        self.op = _op_for(function)
-        self.plan = self.op.plan(sum(needed << at for at, needed in enumerate([*ctx.needs_input_grad, True])))
+        self.plan = _op_named(function.__name__).plan(
+            sum(needed << at for at, needed in enumerate([*ctx.needs_input_grad, True]))
+        )
         self.inputs = [
             (arg._node or arg if needed else Constant.of(arg)) if is_tensor(arg) else None
             for arg, needed in zip(args, ctx.needs_input_grad)
@@ -68,7 +69,7 @@ class _Call:
         self.saved: list[tuple[Tensor | None, int, int | None]] = []  # tensor, version, which output it is
 
     def node(self, output: int, tensor: Tensor, siblings: list[weakref.ref[_FunctionNode]]) -> Node:
-        node = new_node(_FunctionNode, self.op, self.plan, self.inputs, (), (), tensor._array)
+        node = new_node(_FunctionNode, self.plan, self.inputs, (), (), tensor._array)
         node.call, node.output, node.siblings = self, output, siblings
         siblings.append(weakref.ref(node))
         return node
@@ -126,7 +127,7 @@ class _FunctionNode(Node):
 
     def _checked(self, grad: Any, at: int) -> Tensor:
         if not is_tensor(grad):
-            raise TypeError(f"function {self.name()} must return tensors or None, but got {type(grad).__name__}")
+            raise RuntimeError(f"function {self.name()} must return tensors or None, but got {type(grad).__name__}")
         shape = self.inputs[at].shape
         if len(shape) > grad.ndim or any(own not in (1, got) for own, got in zip(shape[::-1], grad.shape[::-1])):
             raise RuntimeError(
@@ -163,6 +164,8 @@ class Function:
             else:
                 returned = cls.forward(*args)
                 cls.setup_context(ctx, args, returned)
+        for tensor in ctx._dirty:
+            tensor._counter[0] += 1
         if not (state.grad_enabled and any(ctx.needs_input_grad)):
             return returned
 
@@ -196,13 +199,28 @@ def _with_history(tensor: Tensor, node: Node, ctx: FunctionCtx, args: tuple[Any,
     return output
 
 
+class _DifferentiatedTwice(Function):
+    @staticmethod
+    def forward(ctx: Any, grad: Tensor) -> Tensor:
+        return grad.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+
+
 def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """Marks a `backward` that can't itself be differentiated."""
+    """Marks a `backward` that can't itself be differentiated: its results raise if that is tried."""
+
+    def marked(grad: Any) -> Any:
+        return _DifferentiatedTwice.apply(grad.detach().requires_grad_()) if is_tensor(grad) else grad
 
     @functools.wraps(backward)
-    def checked(ctx: Any, *grads: Any) -> Any:
-        if state.grad_enabled:
-            raise RuntimeError("create_graph=True met a function that was marked with @once_differentiable")
-        return backward(ctx, *grads)
+    def call(ctx: Any, *grads: Any) -> Any:
+        with no_grad():
+            returned = backward(ctx, *grads)
+        if not (state.grad_enabled and any(grad is not None and grad.requires_grad for grad in grads)):
+            return returned
+        return tuple(map(marked, returned)) if isinstance(returned, tuple) else marked(returned)
 
-    return checked
+    return call

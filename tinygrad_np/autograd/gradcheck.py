@@ -12,7 +12,7 @@ from .._tensor import Tensor
 from ..core import is_tensor, wrap
 from ..core.modes import enable_grad
 from ..engine import grad
-from ..ops.arguments import refuse
+from ..ops.arguments import refuse, repeats_elements
 from ..ops.sampling import rand
 from ..random import Generator
 from .functional import as_tuple, jacobian_blocks
@@ -30,7 +30,7 @@ def _values(result: Any) -> Values:
 
 def _central_differences(evaluate: Callable[[], Values], x: Values, steps: Values) -> Values:
     """Moves each element of `x` both ways, in place, and puts it back. The result's shape is output + input."""
-    if x.dtype.kind != "f" or not x.flags.writeable:
+    if x.dtype.kind != "f" or repeats_elements(x):
         raise RuntimeError(f"numerical differentiation needs a floating-point input that isn't expanded, got {x.dtype}")
     slopes = np.empty(evaluate().shape + x.shape)
     for at in np.ndindex(x.shape):
@@ -154,7 +154,7 @@ def gradgradcheck(
     def differentiable_outputs(args: Sequence[Any]) -> list[Tensor]:
         return [out for out in _floating_outputs(func, args).values() if out.requires_grad]
 
-    def gradients(*args: Any) -> tuple[Any, ...]:
+    def gradients(*args: Any) -> Any:
         own, seeds = args[: len(inputs)], args[len(inputs) :]
         tracked = [x for x in own if is_tensor(x) and x.requires_grad]
         return grad(differentiable_outputs(own), tracked, seeds, create_graph=True, materialize_grads=True)

@@ -23,6 +23,7 @@ _QUIET.run(np.seterr, all="ignore")
 class ThreadState(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
+        self.listeners: tuple[Callable[..., None], ...] = ()  # each gets (op, args, result) for every op applied
         self.context: Callable[[], Any] = _QUIET.copy
 
 
@@ -44,9 +45,9 @@ class _GradMode:
 
     mode: bool
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         if args and callable(args[0]):  # a decorator without parentheses
-            return cls()(args[0])
+            return cast(Self, cls()(args[0]))
         return super().__new__(cls)
 
     def __enter__(self) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from ..dtypes import NumpyDtype
 from .tensor_base import alias, is_tensor
@@ -42,9 +43,8 @@ class Constant(NamedTuple):
 class Node:
     """A tensor's `grad_fn`. It points only at older nodes and never at its result, so the graph has no cycles."""
 
-    __slots__ = ("op", "plan", "inputs", "saved", "kept", "shape", "dtype", "order", "hooks", "retained", "__weakref__")
+    __slots__ = ("plan", "inputs", "saved", "kept", "shape", "dtype", "order", "hooks", "retained", "__weakref__")
 
-    op: Op
     plan: Plan
     inputs: list[Any]  # for each argument: the Node that made it, a leaf Tensor, a Constant or a plain value
     saved: tuple[Saved, ...] | None  # None once freed
@@ -54,6 +54,10 @@ class Node:
     order: int  # the newest node has the lowest
     hooks: dict[object, Callable[[Tensor], Tensor | None]] | None
     retained: weakref.ref[Tensor] | None  # the result, if it asked to keep its gradient
+
+    @property
+    def op(self) -> Op:
+        return self.plan.op
 
     @property
     def sources(self) -> list[Any]:
@@ -109,31 +113,46 @@ class Node:
             f"version {version}; expected version {expected}. Change a clone() of it, or use the out-of-place op."
         )
 
+    def typed(self) -> Node:
+        """This node, now of a class with its name: programs that print graphs read `type(grad_fn).__name__`."""
+        if type(self).__name__ != self.name():
+            self.__class__ = _subclass(cast(Any, type(self)), self.name())
+        return self
+
     def name(self) -> str:
         """PyTorch's name for this node, such as `MulBackward0`."""
         return self.op.grad_fn
 
     @property
     def next_functions(self) -> tuple[tuple[Node | AccumulateGrad | None, int], ...]:
-        """Where the gradient of each tensor input goes, in PyTorch's form."""
-        sources = (each for each in self.inputs if isinstance(each, Node | Constant) or is_tensor(each))
+        """Where the gradient of each operand goes, in PyTorch's form."""
+        operands = [each for at, each in enumerate(self.inputs) if at in self.plan.operands and each is not None]
         return tuple(
-            (AccumulateGrad(each) if is_tensor(each) else each if isinstance(each, Node) else None, 0)
-            for each in sources
+            (AccumulateGrad(each) if is_tensor(each) else each.typed() if isinstance(each, Node) else None, 0)
+            for each in operands
         )
 
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"
 
 
+@functools.cache
+def _subclass(base: Any, name: str) -> type[Node]:
+    return type(name, (base,), {"__slots__": ()})
+
+
 def new_node(
-    cls: type[AnyNode], op: Op, plan: Plan, inputs: list[Any], saved: tuple[Saved, ...], kept: Any, out: Any
+    cls: type[AnyNode], plan: Plan, inputs: list[Any], saved: tuple[Saved, ...], kept: Any, out: Any
 ) -> AnyNode:
     """A function in place of `__init__`, which costs twice as much to call."""
     node = cls()
-    node.op, node.plan, node.inputs = op, plan, inputs
-    node.saved, node.kept = saved, kept
-    node.shape, node.dtype, node.order = out.shape, out.dtype, next(_countdown)
+    node.plan = plan
+    node.inputs = inputs
+    node.saved = saved
+    node.kept = kept
+    node.shape = out.shape
+    node.dtype = out.dtype
+    node.order = next(_countdown)
     node.hooks = node.retained = None
     return node
 

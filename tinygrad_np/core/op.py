@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import operator
@@ -47,27 +46,23 @@ class Op:
         is_view: bool | Literal["if possible"] = False,
         **rules: Kernel,
     ) -> None:
-        self.forward, self.keeps, self.joint, self.is_view = forward, keeps, joint, is_view
-        self.name, self.grad_fn = name, grad_fn or _backward_name(name)
-        self.rules = rules
+        self.forward, self.rules, self.keeps, self.joint, self.is_view = forward, rules, keeps, joint, is_view
+        self.name = name
+        self.grad_fn = grad_fn or "".join(word.capitalize() for word in name.split("_")) + "Backward0"
         self.plan = functools.lru_cache(maxsize=64)(functools.partial(Plan, self))
 
     @functools.cache  # noqa: B019 (ops live as long as the program)
     def named(self, name: str, grad_fn: str | None = None) -> Op:
         """The same op under another name."""
-        twin = copy.copy(self)
-        twin.name, twin.grad_fn = name, grad_fn or _backward_name(name)
-        return twin
+        return Op(
+            name, self.forward, grad_fn=grad_fn, keeps=self.keeps, joint=self.joint, is_view=self.is_view, **self.rules
+        )
 
     def __call__(self, *args: Any) -> Array:
         """Runs on arrays or on Tensors, whichever it is given. This is how rules use other ops."""
         if type(args[0]) is not np.ndarray and any(isinstance(arg, TensorBase) for arg in args):
             return apply(self, *args)
         return self.forward(*args)
-
-
-def _backward_name(name: str) -> str:
-    return "".join(word.capitalize() for word in name.split("_")) + "Backward0"
 
 
 def _parameters(function: Kernel) -> list[str]:
@@ -84,10 +79,10 @@ class Plan:
     the list [*inputs, *kept, shape, out, g].
     """
 
-    __slots__ = ("edges", "rules", "joint", "saves", "saves_out", "reads_shape")
+    __slots__ = ("op", "operands", "edges", "rules", "joint", "saves", "saves_out", "reads_shape")
 
     def __init__(self, op: Op, pattern: int) -> None:
-        arity = pattern.bit_length() - 1
+        self.op, arity = op, pattern.bit_length() - 1
         names = _parameters(op.forward) if op.rules or op.joint else [""]
         names = (names + names[-1:] * arity)[:arity]  # a `*args` parameter stands for all the remaining inputs
         places: dict[str, list[int]] = {"shape": [SHAPE], "out": [OUT], "g": [GRAD]}
@@ -100,7 +95,8 @@ class Plan:
             read.update(picked)
             return rule, operator.itemgetter(*picked) if len(picked) > 1 else operator.itemgetter(slice(GRAD, None))
 
-        self.edges = [at for at, name in enumerate(names) if pattern >> at & 1 and (op.joint or name in op.rules)]
+        self.operands = [at for at, name in enumerate(names) if op.joint or name in op.rules]
+        self.edges = [at for at in self.operands if pattern >> at & 1]
         self.joint = op.joint and bound(op.joint)
         self.rules = [] if op.joint else [(at, *bound(op.rules[names[at]])) for at in self.edges]
         # With intermediates, a second derivative runs the forward again, which takes all the inputs.
@@ -138,25 +134,24 @@ def apply(op: Op, *args: Any, keep_in: list[Any] | None = None) -> Tensor:
     result = wrap(out)
     if op.is_view and (op.is_view is True or np.may_share_memory(out, values[0]) or out.size == 0):
         result._counter, result._view = args[0]._counter, View(args[0], op, args[1:])
-    if not (pattern and state.grad_enabled):
-        return result
-    plan = op.plan(pattern + (1 << position))
-    if not plan.edges:
-        return result
 
-    saved: tuple[Saved, ...] = ()
-    for position, is_operand in plan.saves:
-        arg = args[position]
-        if isinstance(arg, TensorBase):
-            saved += ((position, arg._array, arg._counter, arg._counter[0]),)
-        elif is_operand:  # a number: PyTorch frees those too, and then refuses a second backward
-            saved += ((position, arg, _NEVER_WRITTEN, 0),)
-    if plan.saves_out:
-        saved += ((OUT, result._array, result._counter, result._counter[0]),)
-    for position in constants:
-        inputs[position] = Constant.of(args[position])
-    result._node = new_node(Node, op, plan, inputs, saved, kept, out)
-    result._requires_grad = True
+    if pattern and state.grad_enabled and (plan := op.plan(pattern + (1 << position))).edges:
+        saved: tuple[Saved, ...] = ()
+        for position, is_operand in plan.saves:
+            arg = args[position]
+            if isinstance(arg, TensorBase):
+                saved += ((position, arg._array, arg._counter, arg._counter[0]),)
+            elif is_operand:  # a number: PyTorch frees those too, and then refuses a second backward
+                saved += ((position, arg, _NEVER_WRITTEN, 0),)
+        if plan.saves_out:
+            saved += ((OUT, result._array, result._counter, result._counter[0]),)
+        for position in constants:
+            inputs[position] = Constant.of(args[position])
+        result._node = new_node(Node, plan, inputs, saved, kept, out)
+        result._requires_grad = True
+    if state.listeners:
+        for listener in state.listeners:
+            listener(op, args, result)
     return result
 
 

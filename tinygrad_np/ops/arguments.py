@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..core import Op, TensorBase, apply, unchanged, wrap
-from ..dtypes import NumpyDtype, dtype, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
+from ..core import Op, TensorBase, apply, is_tensor, unchanged, wrap
+from ..dtypes import NumpyDtype, dtype, float32, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -65,7 +65,7 @@ def axis(dim: int, ndim: int) -> int:
 def axes(dim: Dims, ndim: int) -> Shape:
     """The axes that `dim` names, sorted. None, or an empty sequence, names them all."""
     dims = dim if isinstance(dim, list | tuple) else () if dim is None else (dim,)
-    found = sorted([axis(each, ndim) for each in dims])  # type: ignore[arg-type]
+    found = sorted([axis(each, ndim) for each in dims])
     if len(set(found)) < len(found):
         raise RuntimeError(f"a dim appears multiple times in the list of dims {list(dims)}")
     return tuple(found if found and ndim else range(ndim))
@@ -78,8 +78,18 @@ def integers(positional: tuple[Any, ...], keyword: Sequence[int] | None = None) 
     return tuple(map(operator.index, positional if keyword is None else keyword))
 
 
+def dense(x: Any) -> Any:
+    """`x` laid out row by row. PyTorch's results are, and `view` relies on it; NumPy's follow their inputs."""
+    return x.copy() if type(x) is np.ndarray and not x.flags.c_contiguous else x
+
+
+def repeats_elements(x: Any) -> bool:
+    """Whether several elements of an array lie at one address, as after `expand`."""
+    return 0 in x.strides and x.size > 0 and any(step == 0 and size > 1 for step, size in zip(x.strides, x.shape))
+
+
 def _astype(x: Any, target: NumpyDtype) -> Any:
-    return x.astype(target)
+    return x.astype(target, order="C" if repeats_elements(x) else "K")
 
 
 convert = Op("to", _astype, grad_fn="ToCopyBackward0", x=unchanged)
@@ -91,6 +101,14 @@ def cast(x: Tensor, target: NumpyDtype) -> Tensor:
     if x._array.dtype == target:
         return x
     return apply(convert if target.kind == "f" else _convert_to_discrete, x, target)
+
+
+def apply_wide(op: Op, x: Tensor, *args: Any, keep_in: list[Any] | None = None) -> Tensor:
+    """`apply` for ops that sum on the way to their result: float16, which would overflow, runs in float32."""
+    if x._array.dtype.char != "e":
+        return apply(op, x, *args, keep_in=keep_in)
+    widened = [cast(each, float32.dtype) if is_tensor(each) and each.dtype is x.dtype else each for each in (x, *args)]
+    return cast(apply(op, *widened, keep_in=keep_in), x._array.dtype)
 
 
 def as_dtype(x: Tensor, requested: dtype | None) -> Tensor:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, apply, is_tensor, unchanged
-from .arguments import Operand, floating, promote, public, require_floating, require_same_dtype
+from .arguments import Operand, apply_wide, floating, promote, public, require_floating, require_same_dtype
 from .selection import keep, select
 
 if TYPE_CHECKING:
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 __all__ = ["add", "div", "floor_divide", "lerp", "mul", "pow", "remainder", "sub"]
 
-_add = Op("add", np.add, x=unchanged, y=unchanged)
-_sub = Op("sub", np.subtract, x=unchanged, y=lambda g: -g)
-_rsub = _sub.named("sub", "RsubBackward1")
-_mul = Op("mul", np.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
+plus = Op("add", np.add, x=unchanged, y=unchanged)
+minus = Op("sub", np.subtract, x=unchanged, y=lambda g: -g)
+_rsub = minus.named("sub", "RsubBackward1")
+times = Op("mul", np.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
 _div = Op("div", np.divide, x=lambda g, y: g / y, y=lambda g, x, y: -g * (x / y / y))
 _remainder = Op("remainder", np.remainder, x=unchanged, y=lambda g, x, y: -g * (x // y))
 
@@ -34,21 +34,28 @@ def _scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input + alpha * other."""
     x, y = promote(input, other) if alpha == 1 else _scaled(input, other, alpha)
-    return apply(_add, x, y)
+    return apply(plus, x, y)
 
 
 @public
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input - alpha * other."""
     x, y = promote(input, other) if alpha == 1 else _scaled(input, other, alpha)
-    return apply(_sub if is_tensor(x) else _rsub, x, y)
+    if any(type(each) is bool or (is_tensor(each) and each._array.dtype == bool) for each in (input, other)):
+        raise RuntimeError("Subtraction with a bool is not supported. To invert a mask, use `~`.")
+    return apply(minus if is_tensor(x) else _rsub, x, y)
+
+
+def _scale(op: Op, x: Any, y: Any) -> Tensor:
+    """A number may be out of float16's range where the result is not."""
+    return apply(op, x, y) if is_tensor(y) else apply_wide(op, x, y)
 
 
 @public
 def mul(input: Operand, other: Operand) -> Tensor:
     """input * other."""
     x, y = promote(input, other)
-    return apply(_mul, x, y)
+    return _scale(times, x, y)
 
 
 def _truncated_quotient(x: Any, y: Any) -> Any:
@@ -77,7 +84,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         x, y = promote(input, other)
         if is_tensor(y) and y._array.dtype.kind != "f":
             x, y = promote(floating(x) if is_tensor(input) else input, floating(y))
-        return apply(_div, x, y)
+        return _scale(_div, x, y)
     if rounding_mode not in _ROUNDED_DIV:
         raise RuntimeError(f"div() expects rounding_mode to be None, 'trunc' or 'floor', got {rounding_mode!r}")
     return apply(_ROUNDED_DIV[rounding_mode], *_division_operands(input, other))

@@ -90,7 +90,7 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     data = _unwrapped(data, found)
     if options.get("dtype") is None or any(each.kind not in "biuf" for each in found):
         samples = [np.empty(0, from_numpy_dtype(each.newbyteorder("=")).dtype) for each in found]
-        dtype = result_dtype(*samples or [0.0])
+        dtype = result_dtype(*samples) if samples else to_numpy_dtype(None)
     else:
         dtype = chosen_dtype(options)
     try:

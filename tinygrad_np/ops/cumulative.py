@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import dtypes
 from ..core import Array, Op, apply
-from .arguments import axis, public
+from .arguments import axis, dense, public
 from .indexing import add_at
 from .inplace import put
 from .reduction import accumulator, kept_shape
@@ -21,7 +21,7 @@ __all__ = ["cumprod", "cumsum", "prod"]
 
 
 def _running_total(x: Any, dim: int) -> Any:
-    return np.add.accumulate(x, dim, np.float64 if x.dtype.kind == "f" else x.dtype).astype(x.dtype, copy=False)
+    return np.add.accumulate(x, dim, np.float64 if x.dtype.kind == "f" else x.dtype).astype(x.dtype, "C", copy=False)
 
 
 def _products_before(x: Array, dim: int) -> Array:
@@ -45,9 +45,9 @@ def _prod_slope(g: Array, x: Array, dim: int) -> Array:
     return g.reshape(kept_shape(x.shape, (dim,))) * _products_before(x, dim) * after
 
 
-_cumsum = Op("cumsum", _running_total, x=lambda g, dim: reverse(_cumsum(reverse(g, (dim,)), dim), (dim,)))
-_cumprod = Op("cumprod", lambda x, dim: np.multiply.accumulate(x, dim, x.dtype), x=_cumprod_slope)
-_prod = Op("prod", lambda x, dim, keepdim: np.multiply.reduce(x, dim, x.dtype, None, keepdim), x=_prod_slope)
+_cumsum: Op = Op("cumsum", _running_total, x=lambda g, dim: reverse(_cumsum(reverse(g, (dim,)), dim), (dim,)))
+_cumprod = Op("cumprod", lambda x, dim: np.multiply.accumulate(dense(x), dim, x.dtype), x=_cumprod_slope)
+_prod = Op("prod", lambda x, dim, keepdim: dense(x.prod(dim, x.dtype, keepdims=keepdim)), x=_prod_slope)
 
 
 def _along(op: Op, x: Tensor, dim: int, *args: Any) -> Tensor:

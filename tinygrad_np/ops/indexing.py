@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..core import Array, Op, TensorBase, apply, run, unchanged, wrap
-from .arguments import axis, public, refuse
+from .arguments import axis, dense, public, refuse
 from .shape import along
 
 if TYPE_CHECKING:
@@ -46,8 +46,7 @@ def add_into(x: Any, values: Any, *key: Any) -> Any:
 def _take(x: Any, *key: Any) -> Any:
     if len(key) == 1 and key[0].dtype != bool and x.flags.c_contiguous:
         return x.take(key[0], axis=0)  # the same as x[key], with less overhead
-    picked = x[key]
-    return picked if picked.flags.c_contiguous else picked.copy()
+    return dense(x[key])
 
 
 _slice = Op("slice", lambda x, key: x[key], is_view=True, x=lambda g, key: Region(g, key))
@@ -56,7 +55,7 @@ take = Op("index", _take, x=lambda g, *key: Region(g, key))
 _gather, _index_select = take.named("gather"), take.named("index_select")
 add_at = Op(
     "index_add",
-    lambda x, values, *key: add_into(x.copy(), values, *key),
+    lambda x, values, *key: add_into(np.array(x), values, *key),
     x=unchanged,
     values=lambda g, *key: g[key],
 )
@@ -91,8 +90,8 @@ def _dims_used(part: Any) -> int:
 
 def split_key(key: Any, ndim: int) -> tuple[Key, Key]:
     """A key as two steps: a view, then a pick by tensors. Unlike NumPy, PyTorch applies integers in the first step."""
-    if type(key) is list and len(key) < 32 and any(isinstance(part, list | tuple | slice) for part in key):
-        key = tuple(key)  # PyTorch reads a short nested list as one index for each dim
+    if type(key) is list and len(key) < 32 and not all(isinstance(part, int | np.generic) for part in key):
+        key = tuple(key)  # PyTorch reads a short list of more than numbers as one index for each dim
     parts = [_index_part(part) for part in (key if isinstance(key, tuple) else (key,))]
     basic: list[Any] = parts
     advanced: list[Any] = []

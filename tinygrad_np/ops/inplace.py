@@ -12,7 +12,7 @@ from ..core import Array, Op, alias, apply, is_tensor, requires_grad, run, set_h
 from ..core.op import Steps, replay
 from ..dtypes import can_cast
 from . import arithmetic, selection
-from .arguments import Operand, Shape, cast, operand, promote, public
+from .arguments import Operand, Shape, cast, operand, promote, public, repeats_elements
 from .indexing import getitem, split_key
 from .shape import copy
 
@@ -27,7 +27,7 @@ def _assign(x: Any, value: Any, *key: Any) -> Any:
 
 # The old history gets a gradient even when all of it is zero: the errors that it would raise must not go missing.
 _PUT_RULES: dict[str, Any] = {"x": lambda g, *key: put(g, 0, *key), "value": lambda g, *key: g[key]}
-put = Op("index_put", lambda x, value, *key: _assign(x.copy(), value, *key), **_PUT_RULES)
+put: Op = Op("index_put", lambda x, value, *key: _assign(np.array(x), value, *key), **_PUT_RULES)
 _put_in_place = Op("index_put", _assign, **_PUT_RULES)
 _put_slice = _put_in_place.named("copy_slices", "CopySlices")
 
@@ -55,10 +55,9 @@ _put_through_view = Op(
 def is_recorded(target: Tensor, *sources: Any) -> bool:
     """Checks that `target` may be written to, and says whether the write goes into the graph."""
     if not target._array.flags.writeable:
-        raise RuntimeError(
-            "unsupported operation: the written-to tensor is expanded, so that several elements share one memory "
-            "location, or it wraps a read-only array. clone() it first."
-        )
+        raise RuntimeError("can't write to a tensor that wraps a read-only array; clone() it first")
+    if repeats_elements(target._array):
+        raise RuntimeError("more than one element of the written-to tensor refers to one memory location; clone() it")
     if not state.grad_enabled:
         return False
     view = target._view
@@ -110,13 +109,17 @@ def fill_(input: Tensor, value: Tensor | float) -> Tensor:
     """Sets every element to `value`."""
     if is_tensor(value) and value._array.ndim:
         raise RuntimeError(f"fill_() takes a number or a 0-d tensor, got shape {list(value.shape)}")
-    return copy_(input, value)
+    distinct = input
+    if repeats_elements(input._array):  # repeated elements all get the same value, so writing one of each is enough
+        distinct = input[tuple(slice(None if step else 1) for step in input._array.strides)]
+    copy_(distinct, value)
+    return input
 
 
 @public
 def zero_(input: Tensor) -> Tensor:
     """Sets every element to 0."""
-    return copy_(input, 0)
+    return fill_(input, 0)
 
 
 def setitem(target: Tensor, key: Any, value: Operand) -> None:
@@ -210,4 +213,8 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def clear_grads(tensors: Iterable[Tensor], set_to_none: bool) -> None:
     """What `zero_grad` does, for a module and for an optimizer."""
     for tensor in tensors:
-        tensor._grad = None if set_to_none or tensor._grad is None else zero_(tensor._grad.detach())
+        if set_to_none:
+            tensor._grad = None
+        elif tensor._grad is not None:
+            set_history(tensor._grad, None)
+            zero_(tensor._grad)

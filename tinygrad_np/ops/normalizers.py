@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import dtypes
 from ..core import Array, Op, apply
-from .arguments import Dims, Shape, as_dtype, axes, floating, public, require_floating
+from .arguments import Dims, Shape, apply_wide, as_dtype, axes, dense, floating, public, require_floating
 from .arithmetic import power
 from .pointwise import signum
 from .reduction import kept_shape, largest, total
@@ -23,7 +23,7 @@ __all__ = ["log_softmax", "logsumexp", "norm", "softmax"]
 
 def _shifted(x: Any, dims: Shape) -> Any:
     """`x` less its maximum, so that exp can't overflow."""
-    return x - largest(x, dims, True) if x.size else x
+    return dense(x) - largest(x, dims, True) if x.size else x
 
 
 def _softmax(x: Any, dims: Shape) -> Any:
@@ -75,9 +75,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
 
 def _p_norm(x: Any, p: float, dims: Shape, keepdim: bool) -> Any:
-    wide = x.astype(np.float32) if x.dtype == np.float16 else x
-    sums = total(power(wide if p == 2 else abs(wide), p), dims, keepdim)
-    return power(sums, 1 / p).astype(x.dtype, copy=False)
+    return power(total(power(x if p == 2 else abs(x), p), dims, keepdim), 1 / p)
 
 
 def _p_norm_slope(g: Array, x: Array, out: Array, p: float, dims: Shape) -> Array:
@@ -111,4 +109,4 @@ def norm(
         return x.abs().amax(dim, keepdim) if p > 0 else x.abs().amin(dim, keepdim)
     if p == 0:
         return x.sign().abs().sum(dim, keepdim)
-    return apply(_norm, x, float(p), axes(dim, x._array.ndim), keepdim)
+    return apply_wide(_norm, x, float(p), axes(dim, x._array.ndim), keepdim)

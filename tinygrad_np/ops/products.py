@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, apply, wrap
-from .arguments import operand, promote_all, public, require_same_dtype
+from .arguments import dense, operand, promote_all, public, require_same_dtype
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
 __all__ = ["bmm", "dot", "einsum", "matmul", "mm", "outer"]
 
-_mm = Op("mm", np.matmul, x=lambda g, y: g @ y.mT, y=lambda g, x: x.mT @ g)
+_mm = Op("mm", lambda x, y: dense(x @ y), x=lambda g, y: g @ y.mT, y=lambda g, x: x.mT @ g)
 _bmm = _mm.named("bmm")
 _dot = Op("dot", np.matmul, x=lambda g, y: g * y, y=lambda g, x: g * x)
-_mv = Op("mv", np.matmul, x=lambda g, y: g[..., None] * y, y=lambda g, x: g.reshape(-1) @ as_rows(x))
+_mv = Op("mv", lambda x, y: dense(x @ y), x=lambda g, y: g[..., None] * y, y=lambda g, x: g.reshape(-1) @ as_rows(x))
 
 
 def as_rows(x: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import dtypes
 from ..core import Array, Op, apply, is_tensor, unchanged
-from .arguments import Dims, Shape, as_dtype, axes, axis, cast, convert, public, require_floating
+from .arguments import Dims, Shape, apply_wide, as_dtype, axes, axis, cast, convert, dense, public, require_floating
 from .indexing import key_along, take
 from .selection import keep, maximum, minimum
 
@@ -51,8 +51,8 @@ def _sum(x: Any, dims: Shape, keepdim: bool) -> Any:
     # NumPy adds pairwise, and so accurately, only along contiguous memory.
     pairwise = x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim))
     if x.dtype.char == "e" or (x.dtype.char == "f" and not pairwise and count(x.shape, dims) > _SHORT):
-        return np.add.reduce(x, dims, np.float64, None, keepdim).astype(x.dtype)
-    return np.add.reduce(x, dims, x.dtype, None, keepdim)
+        return x.sum(dims, np.float64, keepdims=keepdim).astype(x.dtype, order="C")
+    return dense(x.sum(dims, x.dtype, keepdims=keepdim))
 
 
 def _fill(x: Any, size: Shape) -> Any:
@@ -77,13 +77,7 @@ def average(x: Array, dims: Shape, keepdim: bool = True) -> Array:
     return total(x, dims, keepdim) / count(x.shape, dims)
 
 
-def _mean(x: Any, dims: Shape, keepdim: bool) -> Any:
-    if x.dtype == np.float16:  # the sum could overflow where the mean does not
-        return average(x.astype(np.float32), dims, keepdim).astype(x.dtype)
-    return average(x, dims, keepdim)
-
-
-_mean_all = Op("mean", _mean, x=lambda g, shape, dims: spread(g / count(shape, dims), shape, dims))
+_mean_all = Op("mean", average, x=lambda g, shape, dims: spread(g / count(shape, dims), shape, dims))
 _sum_dims, _mean_dims = total.named("sum", "SumBackward1"), _mean_all.named("mean", "MeanBackward1")
 
 
@@ -105,14 +99,13 @@ def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The mean over `dim`, or over everything."""
     x = require_floating("mean", as_dtype(input, dtype))
-    return apply(_mean_all if dim is None else _mean_dims, x, axes(dim, x._array.ndim), keepdim)
+    return apply_wide(_mean_all if dim is None else _mean_dims, x, axes(dim, x._array.ndim), keepdim)
 
 
 def _variance(x: Any, dims: Shape, keepdim: bool, freedom: float) -> Any:
-    wide = x.astype(np.float32) if x.dtype == np.float16 else x
-    centred = wide - average(wide, dims)
+    centred = x - average(x, dims)
     centred = centred - average(centred, dims)  # takes out the first mean's rounding, so equal values give exactly 0
-    return (total(centred * centred, dims, keepdim) / freedom).astype(x.dtype, copy=False)
+    return total(centred * centred, dims, keepdim) / freedom
 
 
 def _variance_slope(g: Array, x: Array, dims: Shape, freedom: float) -> Array:
@@ -134,7 +127,7 @@ def _dispersion(op: Op, x: Tensor, dim: Dims, unbiased: bool | None, keepdim: bo
     freedom = count(x._array.shape, dims) - ((unbiased is None or unbiased) if correction is None else correction)
     if freedom <= 0:
         warnings.warn(f"{op.name}(): degrees of freedom is <= 0, so the result is not finite", stacklevel=4)
-    return apply(op, x, dims, keepdim, builtins.max(freedom, 0))
+    return apply_wide(op, x, dims, keepdim, builtins.max(freedom, 0))
 
 
 @public
@@ -167,7 +160,7 @@ def _extreme(ufunc: np.ufunc, x: Any, dims: Shape, keepdim: bool) -> Any:
     if dims == (1,) and x.ndim == 2 and x.shape[1] * 2 <= builtins.min(x.shape[0], 64):
         out = ufunc.reduce(x.T.copy(), 0)  # NumPy pays a call for each row, so reduce few long rows instead
         return out[:, None] if keepdim else out
-    return ufunc.reduce(x, dims, None, None, keepdim)
+    return dense(ufunc.reduce(x, dims, keepdims=keepdim))
 
 
 def _share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
@@ -263,8 +256,8 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     return pick("min", input, dim, argmin(input, dim, True), keepdim)
 
 
-_all = Op("all", lambda x, dims, keepdim: np.logical_and.reduce(x, dims, bool, None, keepdim))
-_any = Op("any", lambda x, dims, keepdim: np.logical_or.reduce(x, dims, bool, None, keepdim))
+_all = Op("all", lambda x, dims, keepdim: dense(np.logical_and.reduce(x, dims, bool, keepdims=keepdim)))
+_any = Op("any", lambda x, dims, keepdim: dense(np.logical_or.reduce(x, dims, bool, keepdims=keepdim)))
 
 
 def _logical(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:

@@ -22,7 +22,7 @@ def _keep(x: Any, mask: Any) -> Any:
     return (x.view(_SAME_SIZE_INTEGER[x.itemsize]) * mask).view(x.dtype)
 
 
-keep = Op("keep", _keep, x=lambda g, mask: keep(g, mask))  # x where mask holds, and 0 elsewhere
+keep: Op = Op("keep", _keep, x=lambda g, mask: keep(g, mask))  # x where mask holds, and 0 elsewhere
 select = Op(
     "where",
     lambda mask, x, y: np.where(mask, x, y),
@@ -56,7 +56,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
     if is_tensor(value) and value._array.ndim:
         raise RuntimeError(f"masked_fill() takes a number or a 0-d tensor as its value, got shape {list(value.shape)}")
     filler = cast(value, dtype) if is_tensor(value) else as_element(value, dtype)
-    return apply(_masked_fill, _require_mask("masked_fill", mask), filler, input)
+    return apply(_masked_fill, _require_mask("masked_fill", mask), filler, input.contiguous())
 
 
 def as_element(number: Any, dtype: np.dtype[Any]) -> Any:

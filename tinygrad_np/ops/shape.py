@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, apply, unchanged
-from .arguments import Dims, Shape, axes, axis, integers, promote_all, public
+from .arguments import Dims, Shape, axes, axis, dense, integers, promote_all, public, repeats_elements
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -26,18 +26,25 @@ _reshape = Op(
 )
 _squeeze, _unsqueeze = _reshape.named("squeeze"), _reshape.named("unsqueeze")
 _squeeze_dim = _reshape.named("squeeze", "SqueezeBackward1")
-permute_axes = Op(
+permute_axes: Op = Op(
     "permute",
     lambda x, dims: x.transpose(dims),
     is_view=True,
     x=lambda g, dims: permute_axes(g, tuple(map(dims.index, range(len(dims))))),
 )
 _transpose, _t = permute_axes.named("transpose"), permute_axes.named("t")
-broadcast = Op("expand", lambda x, size: np.broadcast_to(x, size), is_view=True, x=unchanged)
-_expand_nothing = _reshape.named("expand")
-copy = Op("clone", lambda x: x.copy(order="K"), x=unchanged)
+
+
+def _broadcast(x: Any, size: Shape) -> Any:
+    expanded = np.broadcast_to(x, size)
+    expanded.flags.writeable = x.flags.writeable  # a write checks for repeated elements itself
+    return expanded
+
+
+broadcast = Op("expand", _broadcast, is_view=True, x=unchanged)
+copy = Op("clone", lambda x: x.copy(order="C" if repeats_elements(x) else "K"), x=unchanged)
 _contiguous = Op("clone", lambda x: x.copy(order="C"), x=unchanged)
-reverse = Op("flip", lambda x, dims: np.flip(x, dims).copy(), x=lambda g, dims: reverse(g, dims))
+reverse: Op = Op("flip", lambda x, dims: np.flip(x, dims).copy(), x=lambda g, dims: reverse(g, dims))
 
 
 def _sizes(positional: tuple[Any, ...], keyword: Sequence[int] | None) -> Shape:
@@ -99,7 +106,10 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 @public
 def permute(input: Tensor, *order: int | Sequence[int], dims: Sequence[int] | None = None) -> Tensor:
     """Reorders the dims."""
-    return apply(permute_axes, input, tuple(axis(dim, input._array.ndim) for dim in integers(order, dims)))
+    chosen, ndim = integers(order, dims), input._array.ndim
+    if len(chosen) != ndim:
+        raise RuntimeError(f"permute() of a tensor with {ndim} dims needs as many in the order, got {list(chosen)}")
+    return apply(permute_axes, input, tuple(axis(dim, ndim) for dim in chosen))
 
 
 @public
@@ -128,8 +138,7 @@ def expand(input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | Non
     full = tuple(old if new == -1 else new for old, new in zip(aligned, wanted))
     if len(wanted) < len(shape) or any(new < 0 or old not in (-1, 1, new) for old, new in zip(aligned, full)):
         raise RuntimeError(f"can't expand a tensor of shape {list(shape)} to {list(wanted)}")
-    # A broadcast array is read-only, which is right only if elements really repeat.
-    return apply(_expand_nothing if math.prod(full) == math.prod(shape) != 0 else broadcast, input, full)
+    return apply(broadcast, input, full)
 
 
 @public
@@ -154,7 +163,7 @@ def flip(input: Tensor, *order: int | Sequence[int], dims: Sequence[int] | None 
 @public
 def clone(input: Tensor) -> Tensor:
     """A copy that stays in the graph."""
-    return apply(copy if input._array.flags.writeable else _contiguous, input)
+    return apply(copy, input)
 
 
 @public
@@ -172,8 +181,10 @@ def _pieces(g: Array, dim: int, parts: list[Any]) -> list[Array]:
     return [None, None, *(g[along(dim, part)] for part in parts)]
 
 
-_cat = Op("cat", lambda dim, parts, *arrays: np.concatenate(arrays, dim), joint=_pieces)
-_stack = Op("stack", lambda dim, parts, *arrays: np.array(arrays) if dim == 0 else np.stack(arrays, dim), joint=_pieces)
+_cat = Op("cat", lambda dim, parts, *arrays: dense(np.concatenate(arrays, dim)), joint=_pieces)
+_stack = Op(
+    "stack", lambda dim, parts, *arrays: np.array(arrays) if dim == 0 else dense(np.stack(arrays, dim)), joint=_pieces
+)
 
 
 def _same_dtype(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -6,7 +6,7 @@ import copy
 import itertools
 import operator
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
@@ -101,15 +101,23 @@ class Optimizer:
             decay, shrink = 0.0, decay * float(group["lr"])
         return group.get("maximize", False), decay, shrink, *coefficients
 
-    def _packed(self, position: int, group: Group) -> list[Pack]:
+    def _packed(self, position: int, group: Group) -> Iterable[Pack]:
         """The group's parameters that have gradients, in packs. They are repacked whenever anything has changed."""
         params, buffers = [param for param in group["params"] if param._grad is not None], self.buffers(group)
         layout, packs = self._packs.get(position, ([], []))
         current = self._layout(params, buffers)
         if len(current) == len(layout) and all(map(operator.is_, current, layout)) and all(map(Pack.is_in_step, packs)):
             return packs
+        uses = Counter(params)
+        if len(uses) < len(params):  # as in PyTorch, one that is listed twice takes two steps, one after the other
+            rounds = ([param for param in uses if uses[param] > done] for done in range(max(uses.values())))
+            return (pack for members in rounds for pack in self._pack(members, buffers))
+        packs = self._pack(params, buffers)
+        self._packs[position] = self._layout(params, buffers), packs
+        return packs
 
-        alike = defaultdict(list)
+    def _pack(self, params: list[Tensor], buffers: dict[str, float]) -> list[Pack]:
+        alike: defaultdict[tuple[Any, ...], list[Tensor]] = defaultdict(list)
         for param in params:
             is_new = self._fill_state(param, buffers)
             alike[is_new, param.dtype, *(self.state[param][name].item() for name in self.counters)].append(param)
@@ -117,7 +125,6 @@ class Optimizer:
         for (is_new, *_), members in alike.items():
             packs.append(Pack(members, [self.state.get(each, {}) for each in members], [*buffers], [*self.counters]))
             packs[-1].counts.setdefault("step", 0 if is_new else 1)  # with no counter, this much is still known
-        self._packs[position] = self._layout(params, buffers), packs
         return packs
 
     def _layout(self, params: list[Tensor], buffers: dict[str, float]) -> list[Any]:

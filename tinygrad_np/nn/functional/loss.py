@@ -12,7 +12,7 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype, int64, uint8
-from ...ops.arguments import Shape, cast, promote, require_floating, require_same_dtype
+from ...ops.arguments import Shape, apply_wide, cast, promote, require_floating, require_same_dtype
 from ...ops.indexing import check_range, in_range
 from ...ops.normalizers import log_softmax_op
 from ...ops.pointwise import logistic, signum
@@ -94,7 +94,7 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
     if weight is None:
         if op is not _l1 or reduction == "mean":
             require_floating(op.name, x)
-        return apply(op, x, y, setting, _checked(reduction))
+        return apply_wide(op, x, y, setting, _checked(reduction))
     if weight.shape != x.shape:
         raise ValueError(f"the weight {list(weight.shape)} and the input {list(x.shape)} must have the same size")
     losses = apply(op, x, y, setting, "none") * weight
@@ -179,7 +179,7 @@ def _binary(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: str,
     if input._array.shape != target._array.shape:
         raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
     if weight is None:
-        return apply(op, input, target, setting, _checked(reduction))
+        return apply_wide(op, input, target, setting, _checked(reduction))
     weight = cast(weight, input._array.dtype).expand(input.shape)
     return _reduced(apply(op, input, target, setting, "none") * weight, _checked(reduction))  # type: ignore[no-any-return]
 
@@ -301,7 +301,7 @@ def _class_loss(
     log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
     rows, labels, weights = _class_rows(log_p, target, weight, ignore_index)
-    loss = apply(_nll, rows, labels, weights, _checked(reduction))
+    loss = apply_wide(_nll, rows, labels, weights, _checked(reduction))
     if smoothing:
         uniform = -(rows if weight is None else rows * weight).mean(1).where(labels >= 0, 0)
         uniform = (

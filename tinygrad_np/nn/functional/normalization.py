@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, unchanged
-from ...ops.arguments import Dims, Shape, integers, require_floating, require_same_dtype
+from ...ops.arguments import Dims, Shape, apply_wide, integers, require_floating, require_same_dtype
 from ...ops.reduction import average, count, total
 
 __all__ = ["batch_norm", "layer_norm", "normalize"]
@@ -95,7 +95,7 @@ def batch_norm(
     if rows == 1:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
     kept: list[Any] = []
-    out = apply(_batch_norm, input, weight, bias, dims, float(eps), True, keep_in=kept)
+    out = apply_wide(_batch_norm, input, weight, bias, dims, float(eps), True, keep_in=kept)
     for running, batch, correction in (running_mean, kept[2], 1), (running_var, kept[3], rows / (rows - 1)):
         if running is not None and rows:
             run(_blend, running._array, batch, float(momentum), correction)
@@ -140,7 +140,7 @@ def layer_norm(
 ) -> Tensor:
     """Standardises each sample over its last dims."""
     dims = trailing_dims("layer_norm", input, normalized_shape, weight, bias)
-    return apply(_layer_norm, input, weight, bias, dims, float(eps), False)
+    return apply_wide(_layer_norm, input.contiguous(), weight, bias, dims, float(eps), False)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None) -> Tensor:

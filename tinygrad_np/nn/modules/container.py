@@ -125,8 +125,8 @@ class ModuleList(_List):
         return lines
 
 
-def _describe(parameter: Parameter) -> str:
-    return f"{parameter.dtype} of size {'x'.join(map(str, parameter.shape))}"
+def _describe(key: object, kind: object, parameter: Parameter) -> str:
+    return f"  ({key}): Parameter containing: [{kind} of size {'x'.join(map(str, parameter.shape))}]"
 
 
 class ParameterList(_List):
@@ -139,7 +139,7 @@ class ParameterList(_List):
         self.extend(() if values is None else values)
 
     def extra_repr(self) -> str:
-        return "\n".join(f"  ({at}): Parameter containing: [{_describe(each)}]" for at, each in enumerate(self))
+        return "\n".join(_describe(at, each.dtype, each) for at, each in enumerate(self))
 
 
 class _Dict(_Container):
@@ -203,4 +203,4 @@ class ParameterDict(_Dict):
         super().update(sorted(items.items()) if type(items) is dict else items)
 
     def extra_repr(self) -> str:
-        return "\n".join(f"  ({key}): Parameter containing: [{_describe(each)}]" for key, each in self.items())
+        return "\n".join(_describe(key, each.dtype.tensor_type, each) for key, each in self.items())

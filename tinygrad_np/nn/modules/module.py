@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
@@ -147,6 +148,11 @@ class Module:
         if kind := self._kind_of(name):
             del self._names[kind][name]
             self._non_persistent.discard(name)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _names=copy.deepcopy(self._names), _non_persistent=set(self._non_persistent))
+        return twin
 
     if TYPE_CHECKING:  # `register_buffer` and its like make attributes that no class declares
 

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test parity lint bench clean
+
+demo: $(VENV)/.installed
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.installed
+	$(BIN)/python -m pytest -q
+
+parity: $(VENV)/.torch
+	$(BIN)/python -m pytest -q tests/parity
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+# These two variables, where a system sets them, hold NumPy's BLAS to an older and slower instruction set.
+bench: $(VENV)/.torch $(VENV)/.jax
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/training.py
+
+clean:
+	rm -rf $(VENV) out dist
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+$(VENV)/.torch: $(VENV)/.installed
+	$(BIN)/python -m pip install -q torch==2.13.0
+	touch $@
+
+$(VENV)/.jax: $(VENV)/.installed
+	$(BIN)/python -m pip install -q jax
+	touch $@
