@@ -1,0 +1,80 @@
+"""Following a forward pass from module to module."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._tensor import Tensor
+from ..core import is_tensor
+from ..dtypes import get_default_dtype
+from ..nn import Module
+from ..ops.creation import tensor
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a module."""
+
+    module: Module
+    name: str  # dotted, as in `named_modules`
+    parent: Call | None
+    shapes: list[tuple[int, ...]] = field(default_factory=list)  # of the tensors that it returned
+
+    @property
+    def path(self) -> tuple[Call, ...]:
+        """The calls that lead here, outermost first and this one last."""
+        path = [self]
+        while path[-1].parent is not None:
+            path.append(path[-1].parent)
+        return tuple(reversed(path))
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    """The tensors in any nesting of lists, tuples and dicts, in order."""
+    found, stack = [], [value]
+    while stack:
+        value = stack.pop()
+        if is_tensor(value):
+            found.append(value)
+        elif isinstance(value, list | tuple | Mapping):
+            stack += reversed(list(value.values() if isinstance(value, Mapping) else value))
+    return found
+
+
+def arguments(inputs: Any, model: Any) -> tuple[list[Any], dict[str, Any]]:
+    """A tuple is the positional arguments, a dict the keyword arguments, and anything else the only argument."""
+    parameters = model.parameters() if isinstance(model, Module) else ()
+    dtype = next((each.dtype for each in parameters), get_default_dtype())
+
+    def converted(value: Any) -> Any:
+        return tensor(value, dtype=dtype if value.dtype.kind == "f" else None) if type(value) is np.ndarray else value
+
+    if isinstance(inputs, Mapping):
+        return [], {name: converted(value) for name, value in inputs.items()}
+    return list(map(converted, inputs if isinstance(inputs, tuple) else (inputs,))), {}
+
+
+@contextlib.contextmanager
+def following(model: Module | None) -> Iterator[tuple[list[Call], list[Call]]]:
+    """Gives two lists that it keeps up to date: every call so far, and the calls that have not returned yet."""
+    names = {module: name for name, module in model.named_modules()} if model is not None else {}
+    calls: list[Call] = []
+    running: list[Call] = []
+
+    def enter(module: Module, args: Any) -> None:
+        calls.append(Call(module, names[module], running[-1] if running else None))
+        running.append(calls[-1])
+
+    def leave(module: Module, args: Any, output: Any) -> None:
+        running.pop().shapes = [tuple(each.shape) for each in tensors_in(output)]
+
+    with contextlib.ExitStack() as hooks:
+        for module in names:
+            hooks.callback(module.register_forward_pre_hook(enter, prepend=True).remove)
+            hooks.callback(module.register_forward_hook(leave, always_call=True).remove)
+        yield calls, running
