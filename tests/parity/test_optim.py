@@ -118,7 +118,7 @@ def test_edits_between_steps(case, edit):
 
 
 @pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
-@pytest.mark.parametrize("case", ["SGD-2", "Adam-0"])
+@pytest.mark.parametrize("case", ["SGD-0", "Adam-0"])
 def test_a_parameter_listed_twice_steps_twice(case):
     def run(lib):
         return take_steps(lib, build(lib, case, parameters(lib, [(2,)]) * 2), range(3))

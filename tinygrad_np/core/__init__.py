@@ -3,9 +3,9 @@
 from .modes import run, state
 from .node import Constant, Node, unchanged
 from .op import Array, Op, apply
-from .tensor_base import TensorBase, alias, is_tensor, requires_grad, set_history, wrap
+from .tensor_base import TensorBase, alias, is_tensor, own_grad, requires_grad, set_history, wrap
 
 __all__ = [
-    "Array", "Constant", "Node", "Op", "TensorBase", "alias", "apply", "is_tensor", "requires_grad", "run",
+    "Array", "Constant", "Node", "Op", "TensorBase", "alias", "apply", "is_tensor", "own_grad", "requires_grad", "run",
     "set_history", "state", "unchanged", "wrap",
 ]  # fmt: skip

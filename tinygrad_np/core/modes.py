@@ -16,15 +16,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Overflow and 0/0 give inf and NaN without a warning, as in PyTorch. NumPy keeps that setting in a context
 # variable, and entering a prepared context is far cheaper than `np.errstate`.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class ThreadState(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
         self.listeners: tuple[Callable[..., None], ...] = ()  # each gets (op, args, result) for every op applied
-        self.context: Callable[[], Any] = _QUIET.copy
+        self.context: Callable[[], Any] = QUIET.copy
 
 
 state = ThreadState()

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .modes import run
+
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from .node import Node
     from .op import View
 
+ON_LOAN = [0]  # the version counter of gradients in memory that the next compiled step overwrites
 _allocate = object.__new__
 _tensor_class: type[Tensor]
 
@@ -69,3 +72,10 @@ def requires_grad(tensor: TensorBase) -> bool:
     if tensor._view is not None:
         tensor._view.refresh(tensor)
     return tensor._requires_grad
+
+
+def own_grad(tensor: TensorBase) -> Tensor | None:
+    """A tensor's gradient, to hand out. One that a compiled step has only lent is copied first."""
+    if tensor._grad is not None and tensor._grad._counter is ON_LOAN:
+        tensor._grad = wrap(run(np.array, tensor._grad._array))
+    return tensor._grad

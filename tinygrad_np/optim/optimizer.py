@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._tensor import Tensor
-from ..core import Array
+from ..core import Array, run
 from ..core.modes import enable_grad
 from ..ops.arguments import refuse
 from ..ops.creation import full_like, tensor
@@ -88,18 +88,16 @@ class Optimizer:
         self._has_stepped = True
         for position, group in enumerate(self.param_groups):
             for pack in self._packed(position, group):
-                pack.step(type(self).update, self._advance(group, pack))
+                run(step_pack, self, group, pack)
         return loss
 
-    def _advance(self, group: Group, pack: Pack) -> tuple[Any, ...]:
+    def _advance(self, group: Group, counts: Counts) -> tuple[float, ...]:
         """Counts a step, and returns the settings of `descend` for it."""
-        pack.counts["step"] += 1
-        coefficients = map(float, self.coefficients(group, pack.counts))
-        pack.store_counts()
+        counts["step"] += 1
         decay, shrink = float(group.get("weight_decay", 0)), 0.0
         if group.get("decoupled_weight_decay"):
             decay, shrink = 0.0, decay * float(group["lr"])
-        return group.get("maximize", False), decay, shrink, *coefficients
+        return group.get("maximize", False), decay, shrink, *map(float, self.coefficients(group, counts))
 
     def _packed(self, position: int, group: Group) -> Iterable[Pack]:
         """The group's parameters that have gradients, in packs. They are repacked whenever anything has changed."""
@@ -217,6 +215,11 @@ class Optimizer:
             for position, group in enumerate(self.param_groups)
         ]
         return f"{type(self).__name__} ({''.join(groups)})"
+
+
+def step_pack(optimizer: Optimizer, group: Group, pack: Pack) -> None:
+    pack.step(type(optimizer).update, optimizer._advance(group, pack.counts))
+    pack.finish_step()
 
 
 def blend(average: Array, value: Array, beta: float) -> None:

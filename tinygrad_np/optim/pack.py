@@ -101,13 +101,15 @@ class Pack:
             self.blocks.append((members, rows, Block(arrays, state, scratch[:size], _carved(scratch, arrays))))
 
     def is_in_step(self) -> bool:
-        """Whether the counters still hold what `store_counts` wrote to them."""
+        """Whether the counters still hold what `finish_step` wrote to them."""
         for name, flat in self.counters.items():  # noqa: SIM110
             if flat.tolist().count(self.counts[name]) < len(flat):
                 return False
         return True
 
-    def store_counts(self) -> None:
+    def finish_step(self) -> None:
+        for param in self.params:
+            param._counter[0] += 1
         for name, flat in self.counters.items():
             flat.fill(self.counts[name])
             self.counts[name] = flat.item(0)  # as rounded, so that a run resumed from a state dict is the same run
@@ -115,6 +117,4 @@ class Pack:
     def step(self, update: Callable[..., Values], settings: tuple[Any, ...]) -> None:
         for members, rows, block in self.blocks:
             grads = [param._grad._array for param in members]  # type: ignore[union-attr]
-            run(descend, update, block, grads if rows is ... else [grads[0][rows]], *settings)
-        for param in self.params:
-            param._counter[0] += 1
+            descend(update, block, grads if rows is ... else [grads[0][rows]], *settings)
