@@ -13,8 +13,9 @@ import pytest
 import tinygrad_np
 
 LAYERS = [
-    "dtypes devices", "core", "random", "ops", "engine printing numpy_interop", "_tensor", "autograd nn optim utils",
-    "serialization distributions", "compiler viz", "train mlp datasets", "__init__",
+    "dtypes devices", "core", "random", "ops", "engine printing numpy_interop linalg", "compat", "_methods",
+    "_tensor", "autograd nn optim utils", "serialization distributions testing", "compiler viz", "train mlp datasets",
+    "__init__", "__main__ standin",
 ]  # fmt: skip
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 ROOT = Path(tinygrad_np.__file__).parent

@@ -11,8 +11,10 @@ from tinygrad_np.autograd import grad, gradcheck, gradgradcheck
 
 NOT_OPS = {
     "": "is_tensor is_grad_enabled get_default_dtype set_default_dtype set_printoptions manual_seed initial_seed "
-    "get_rng_state set_rng_state",
+    "seed numel is_floating_point get_num_threads set_num_threads set_float32_matmul_precision set_default_device "
+    "use_deterministic_algorithms get_rng_state set_rng_state",
     "Tensor.": "shape ndim dtype device size dim numel is_floating_point is_contiguous requires_grad requires_grad_ "
+    "cuda is_cuda is_cpu is_sparse pin_memory ndimension nelement element_size stride data_ptr detach_ "
     "grad grad_fn is_leaf backward retain_grad register_hook item tolist numpy",
     "nn.": "Module ModuleDict ModuleList ParameterDict ParameterList",
 }
@@ -22,6 +24,7 @@ OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshif
 def public_names():
     for prefix, module in (("", tg), ("F.", tg.nn.functional)):
         yield from (prefix + name for name, _ in inspect.getmembers(module, inspect.isfunction) if name[0] != "_")
+    yield from (f"linalg.{name}" for name in tg.linalg.__all__ if name.islower())
     for name, member in inspect.getmembers(tg.nn, inspect.isclass):
         if issubclass(member, tg.nn.Module):
             yield f"nn.{name}"

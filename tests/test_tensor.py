@@ -137,7 +137,7 @@ def test_numpy_operators_and_ufuncs_keep_the_graph(function, slope):
 
 @pytest.mark.parametrize(
     "function",
-    [np.asarray, np.array, np.mean, np.sum, np.sort, np.linalg.norm, np.arctan, lambda x: np.stack([x, x])],
+    [np.asarray, np.array, np.mean, np.sum, np.sort, np.linalg.norm, np.cbrt, lambda x: np.stack([x, x])],
 )
 def test_other_numpy_functions_convert_only_a_tensor_that_needs_no_gradient(function):
     array = np.array([2.0, 1.0], np.float32)

@@ -8,31 +8,17 @@ import math
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, SupportsIndex, Unpack, overload
+from typing import Any, Self, SupportsIndex, overload
 
 import numpy as np
 
 from . import devices, dtypes, engine, numpy_interop, printing
-from .core import Node, Op, TensorBase, alias, apply, is_tensor, requires_grad, run, state, wrap
+from ._methods import Methods
+from .compat import legacy
+from .core import Node, TensorBase, alias, is_tensor, requires_grad, run, state, wrap
 from .core.hooks import RemovableHandle
-from .ops import (
-    arithmetic,
-    comparison,
-    creation,
-    cumulative,
-    indexing,
-    inplace,
-    normalizers,
-    pointwise,
-    products,
-    reduction,
-    sampling,
-    selection,
-)  # fmt: skip
-from .ops import shape as shaping
+from .core.op import replay
 from .ops.arguments import Operand, as_dtype, axis, public
-from .ops.creation import Options, like
-from .ops.inplace import in_place
 
 
 class Size(tuple[int, ...]):
@@ -58,36 +44,6 @@ class Size(tuple[int, ...]):
         return f"torch.Size({list(self)})"
 
 
-Binary = Callable[["Tensor", Operand], "Tensor"]
-_OPERANDS = (TensorBase, int, float, np.ndarray, np.number, np.bool_)
-
-
-def _operator(function: Callable[[Any, Any], Tensor], op: Op | None = None) -> Binary:
-    """An operator that leaves unknown types to their own methods. With `op`, it skips promotion that does nothing."""
-
-    def method(self: Tensor, other: Any) -> Any:
-        if op is not None:
-            dtype = self._array.dtype
-            if (
-                dtype.char in "fd"
-                if type(other) is float
-                else isinstance(other, TensorBase) and other._array.dtype is dtype
-            ):
-                return apply(op, self, other)
-        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
-
-    return method
-
-
-def _reflected(function: Callable[[Any, Any], Tensor]) -> Binary:
-    return _operator(lambda self, other: function(other, self))
-
-
-def _operators(function: Callable[[Any, Any], Tensor]) -> tuple[Binary, Binary, Binary]:
-    """x op y, y op x, and x op= y."""
-    return _operator(function), _reflected(function), in_place(function)
-
-
 def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
     def convert(self: Tensor) -> Tensor:
         return as_dtype(self, dtype)
@@ -103,18 +59,14 @@ def _restore(cls: type[Tensor], array: Any, counter: list[int], needs_grad: bool
     return tensor
 
 
-class Tensor(TensorBase):
+class Tensor(TensorBase, Methods, legacy.Methods):
     """An n-dimensional array that records what is done with it, so that `backward` can find gradients."""
 
     def __new__(cls, *args: Any, device: devices.Device = None) -> Self:
         """PyTorch's old constructor: `Tensor(2, 3)` takes sizes, and `Tensor([2, 3])` takes data."""
         if len(args) == 1 and is_tensor(args[0]):
             return args[0][...]  # type: ignore[return-value]
-        if all(isinstance(each, int | np.integer | Size) for each in args):
-            made = creation.zeros(*args or (0,), device=device)
-        else:
-            made = creation.tensor(*args, dtype=dtypes.get_default_dtype(), device=device)
-        return wrap(made._array, cls)  # type: ignore[return-value]
+        return wrap(legacy.construct(dtypes.get_default_dtype(), args, device)._array, cls)  # type: ignore[return-value]
 
     # Shape and type
 
@@ -157,6 +109,19 @@ class Tensor(TensorBase):
     def numel(self) -> builtins.int:
         """The number of elements."""
         return self._array.size
+
+    def element_size(self) -> builtins.int:
+        """The bytes that each element takes."""
+        return self._array.itemsize
+
+    def stride(self, dim: builtins.int | None = None) -> Any:
+        """How many elements apart neighbours lie in memory, along each dim or along one."""
+        steps = tuple(step // self._array.itemsize for step in self._array.strides)
+        return steps if dim is None else steps[axis(dim, self._array.ndim)]
+
+    def data_ptr(self) -> builtins.int:
+        """The address of the first element."""
+        return self._array.ctypes.data
 
     def is_floating_point(self) -> builtins.bool:
         return self._array.dtype.kind == "f"
@@ -246,6 +211,13 @@ class Tensor(TensorBase):
         """The same memory, outside the graph."""
         return alias(self._array, self._counter)
 
+    def detach_(self) -> Self:
+        """Makes this tensor a leaf that needs no gradient."""
+        if self._view is not None:
+            raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+        self._node, self._requires_grad = None, False
+        return self
+
     def backward(
         self,
         gradient: Tensor | None = None,
@@ -331,10 +303,23 @@ class Tensor(TensorBase):
             self.__dict__ or None,
         )
 
+    def _shows_its_base(self) -> builtins.bool:
+        """False for a view whose base has since been given other memory or another shape."""
+        assert self._view is not None
+        try:
+            again = replay(self._view.steps, self._view.base._array)
+        except (IndexError, ValueError):
+            return False
+        return builtins.bool(again.__array_interface__ == self._array.__array_interface__)
+
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support deepcopy")
-        twin = memo[id(self)] = _restore(type(self), *copy.deepcopy(self.__reduce__()[1][1:], memo))
+        if type(self) is Tensor and (view := self._view) and not view.base.requires_grad and self._shows_its_base():
+            twin: Tensor = replay(view.steps, copy.deepcopy(view.base, memo))
+        else:
+            twin = _restore(type(self), *copy.deepcopy(self.__reduce__()[1][1:], memo))
+        memo[id(self)] = twin
         twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
         twin._grad = copy.deepcopy(self._grad, memo) if type(self) is Tensor else None
         return twin
@@ -351,103 +336,9 @@ class Tensor(TensorBase):
         """The tensor itself."""
         return self
 
-    def type_as(self, other: Tensor) -> Tensor:
-        return as_dtype(self, other.dtype)
-
-    def view_as(self, other: Tensor) -> Tensor:
-        return self.view(other.shape)
-
-    def expand_as(self, other: Tensor) -> Tensor:
-        return self.expand(other.shape)
-
-    def new_zeros(self, *sizes: Any, size: Sequence[builtins.int] | None = None, **options: Unpack[Options]) -> Tensor:
-        return creation.zeros(*sizes, size=size, **like(self, options))
-
-    def new_ones(self, *sizes: Any, size: Sequence[builtins.int] | None = None, **options: Unpack[Options]) -> Tensor:
-        return creation.ones(*sizes, size=size, **like(self, options))
-
-    def new_full(self, size: Sequence[builtins.int], fill_value: builtins.float, **options: Unpack[Options]) -> Tensor:
-        return creation.full(size, fill_value, **like(self, options))
-
-    def new_tensor(self, data: Any, **options: Unpack[Options]) -> Tensor:
-        return creation.tensor(data, **like(self, options))
-
-    def where(self, condition: Tensor, other: Operand) -> Tensor:
-        """This tensor where `condition` holds, and `other` elsewhere."""
-        return selection.where(condition, self, other)  # type: ignore[no-any-return]
-
-    def split(self, split_size: builtins.int | Sequence[builtins.int], dim: builtins.int = 0) -> tuple[Tensor, ...]:
-        return indexing.split(self, split_size, dim)
-
     half, float, double = _converter(dtypes.float16), _converter(dtypes.float32), _converter(dtypes.float64)
-    int, long, bool = _converter(dtypes.int32), _converter(dtypes.int64), _converter(dtypes.bool_)
-
-    # Operators
-
-    def __pos__(self) -> Tensor:
-        return self
-
-    __hash__ = object.__hash__
-    __getitem__, __setitem__ = indexing.getitem, inplace.setitem
-    __neg__, __abs__, __invert__ = pointwise.neg, pointwise.abs, pointwise.bitwise_not
-    __eq__, __ne__ = _operator(comparison.eq), _operator(comparison.ne)  # type: ignore[assignment]
-    __lt__, __le__ = _operator(comparison.lt), _operator(comparison.le)
-    __gt__, __ge__ = _operator(comparison.gt), _operator(comparison.ge)
-    __add__ = __radd__ = _operator(arithmetic.add, arithmetic.plus)
-    __mul__ = __rmul__ = _operator(arithmetic.mul, arithmetic.times)
-    __sub__, __rsub__ = _operator(arithmetic.sub, arithmetic.minus), _reflected(arithmetic.sub)
-    __truediv__, __rtruediv__ = _operator(arithmetic.div), _reflected(arithmetic.div)
-    __matmul__, __rmatmul__ = _operator(products.matmul), _reflected(products.matmul)
-    __iadd__, __isub__, __imul__, __itruediv__ = inplace.add_, inplace.sub_, inplace.mul_, inplace.div_
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(arithmetic.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(arithmetic.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(arithmetic.pow)
-    __and__, __rand__, __iand__ = _operators(comparison.bitwise_and)
-    __or__, __ror__, __ior__ = _operators(comparison.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _operators(comparison.bitwise_xor)
-    __lshift__, __rlshift__, __ilshift__ = _operators(comparison.left_shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(comparison.right_shift)
-
-    # Ops
-
-    abs, neg, sign, square, reciprocal = (
-        pointwise.abs,
-        pointwise.neg,
-        pointwise.sign,
-        pointwise.square,
-        pointwise.reciprocal,
-    )
-    exp, expm1, sqrt, rsqrt = pointwise.exp, pointwise.expm1, pointwise.sqrt, pointwise.rsqrt
-    log, log1p, log2, log10 = pointwise.log, pointwise.log1p, pointwise.log2, pointwise.log10
-    sin, cos, tan, tanh = pointwise.sin, pointwise.cos, pointwise.tan, pointwise.tanh
-    sigmoid, relu, erf = pointwise.sigmoid, pointwise.relu, pointwise.erf
-    floor, ceil, round = pointwise.floor, pointwise.ceil, pointwise.round
-    isnan, isinf, isfinite, logical_not = pointwise.isnan, pointwise.isinf, pointwise.isfinite, pointwise.logical_not
-    add, sub, mul, div, pow = arithmetic.add, arithmetic.sub, arithmetic.mul, arithmetic.div, arithmetic.pow
-    floor_divide, remainder, lerp = arithmetic.floor_divide, arithmetic.remainder, arithmetic.lerp
-    eq, ne, lt, le, gt, ge = comparison.eq, comparison.ne, comparison.lt, comparison.le, comparison.gt, comparison.ge
-    logical_and, logical_or = comparison.logical_and, comparison.logical_or
-    equal, isclose, allclose = comparison.equal, comparison.isclose, comparison.allclose
-    maximum, minimum, masked_fill = selection.maximum, selection.minimum, selection.masked_fill
-    clamp, clip = selection.clamp, selection.clip
-    sum, mean, var, std = reduction.sum, reduction.mean, reduction.var, reduction.std
-    max, min, amax, amin = reduction.max, reduction.min, reduction.amax, reduction.amin
-    argmax, argmin, all, any = reduction.argmax, reduction.argmin, reduction.all, reduction.any
-    cumsum, cumprod, prod = cumulative.cumsum, cumulative.cumprod, cumulative.prod
-    norm, logsumexp = normalizers.norm, normalizers.logsumexp
-    softmax, log_softmax = normalizers.softmax, normalizers.log_softmax
-    reshape, view, flatten = shaping.reshape, shaping.view, shaping.flatten
-    squeeze, unsqueeze, expand, repeat = shaping.squeeze, shaping.unsqueeze, shaping.expand, shaping.repeat
-    transpose, t, permute, flip = shaping.transpose, shaping.t, shaping.permute, shaping.flip
-    clone, contiguous = shaping.clone, shaping.contiguous
-    chunk, unbind, narrow = indexing.chunk, indexing.unbind, indexing.narrow
-    gather, index_select = indexing.gather, indexing.index_select
-    matmul, mm, bmm, dot, outer = products.matmul, products.mm, products.bmm, products.dot, products.outer
-
-    add_, sub_, mul_, div_ = inplace.add_, inplace.sub_, inplace.mul_, inplace.div_
-    copy_, fill_, zero_ = inplace.copy_, inplace.fill_, inplace.zero_
-    clamp_, masked_fill_ = in_place(selection.clamp), in_place(selection.masked_fill)
-    uniform_, normal_ = sampling.uniform_, sampling.normal_
+    byte, short, int = _converter(dtypes.uint8), _converter(dtypes.int16), _converter(dtypes.int32)
+    long, bool = _converter(dtypes.int64), _converter(dtypes.bool_)
 
 
 def conversion_target(

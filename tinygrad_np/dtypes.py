@@ -119,3 +119,16 @@ class finfo:
     def __repr__(self) -> str:
         limits = (f"{name}={getattr(self, name):g}" for name in "resolution min max eps smallest_normal tiny".split())
         return f"finfo({', '.join(limits)}, dtype={self.dtype})"
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: dtype) -> None:
+        if to_numpy_dtype(type).kind not in "iu":
+            raise TypeError(f"iinfo() requires an integer dtype, got {type}")
+        info = np.iinfo(to_numpy_dtype(type))
+        self.dtype, self.bits, self.min, self.max = info.dtype.name, info.bits, info.min, info.max
+
+    def __repr__(self) -> str:
+        return f"iinfo(min={self.min:g}, max={self.max:g}, dtype={self.dtype})"

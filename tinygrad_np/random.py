@@ -16,7 +16,7 @@ from .dtypes import NumpyDtype
 if TYPE_CHECKING:
     from ._tensor import Tensor
 
-__all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "set_rng_state"]
+__all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
 _BLOCK = 16  # PyTorch turns uniforms into normals 16 at a time
 Values = np.ndarray[Any, np.dtype[Any]]
@@ -131,6 +131,11 @@ default_generator.seed()
 def manual_seed(seed: int) -> Generator:
     """Seeds everything random: sampling, initialisation, shuffling and dropout."""
     return default_generator.manual_seed(seed)
+
+
+def seed() -> int:
+    """Seeds everything random from the operating system, and returns the seed."""
+    return default_generator.seed()
 
 
 def initial_seed() -> int:

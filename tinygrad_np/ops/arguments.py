@@ -78,6 +78,20 @@ def integers(positional: tuple[Any, ...], keyword: Sequence[int] | None = None) 
     return tuple(map(operator.index, positional if keyword is None else keyword))
 
 
+def titled(name: str, result: R) -> R:
+    """A named tuple that prints as PyTorch's result of that name does."""
+    return _titled_class(name, type(result))._make(result)  # type: ignore[no-any-return, arg-type]
+
+
+@functools.cache
+def _titled_class(name: str, base: Any) -> Any:
+    def show(self: Any) -> str:
+        fields = ",\n".join(f"{field}={value!r}" for field, value in self._asdict().items())
+        return f"torch.return_types.{name}(\n{fields})"
+
+    return type(name, (base,), {"__slots__": (), "__repr__": show, "__reduce__": lambda self: (base, tuple(self))})
+
+
 def dense(x: Any) -> Any:
     """`x` laid out row by row. PyTorch's results are, and `view` relies on it; NumPy's follow their inputs."""
     return x.copy() if type(x) is np.ndarray and not x.flags.c_contiguous else x

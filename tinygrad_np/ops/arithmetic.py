@@ -13,7 +13,10 @@ from .selection import keep, select
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["add", "div", "floor_divide", "lerp", "mul", "pow", "remainder", "sub"]
+__all__ = [
+    "add", "addcdiv", "addcmul", "atan2", "div", "floor_divide", "fmod", "lerp", "logaddexp", "mul", "pow", "remainder",
+    "sub",
+]  # fmt: skip
 
 plus = Op("add", np.add, x=unchanged, y=unchanged)
 minus = Op("sub", np.subtract, x=unchanged, y=lambda g: -g)
@@ -21,6 +24,7 @@ _rsub = minus.named("sub", "RsubBackward1")
 times = Op("mul", np.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
 _div = Op("div", np.divide, x=lambda g, y: g / y, y=lambda g, x, y: -g * (x / y / y))
 _remainder = Op("remainder", np.remainder, x=unchanged, y=lambda g, x, y: -g * (x // y))
+_fmod = Op("fmod", np.fmod, x=unchanged, y=lambda g, x, y: -g * np.trunc(x / y))
 
 
 def _scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
@@ -99,7 +103,18 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 @public
 def remainder(input: Operand, other: Operand) -> Tensor:
     """input % other, with the sign of `other`."""
-    return apply(_remainder, *_division_operands(input, other))
+    return apply(_by_operand(_remainder, other), *_division_operands(input, other))
+
+
+@public
+def fmod(input: Operand, other: Operand) -> Tensor:
+    """The remainder, with the sign of `input`."""
+    return apply(_by_operand(_fmod, other), *_division_operands(input, other))
+
+
+def _by_operand(op: Op, last: Operand) -> Op:
+    """PyTorch numbers these nodes by whether the last operand is a number or a tensor."""
+    return op.named(op.name, op.grad_fn[:-1] + "1") if is_tensor(last) else op
 
 
 def _power_of_number(x: Any, exponent: float) -> Any:
@@ -109,6 +124,9 @@ def _power_of_number(x: Any, exponent: float) -> Any:
     if exponent in (2, 3, 4):
         square = x * x
         return square if exponent == 2 else square * (x if exponent == 3 else square)
+    if exponent not in (0, 1) and exponent % 1 == 0:
+        magnitude = np.power(abs(x), exponent)
+        return np.copysign(magnitude, x) if exponent % 2 else magnitude
     return np.sqrt(x) if exponent == 0.5 else x.copy() if exponent == 1 else np.power(x, exponent)
 
 
@@ -144,12 +162,15 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
         return apply(power, x, y)
     if isinstance(exponent, int) and exponent < 0 and y._array.dtype.kind != "f":
         raise RuntimeError("Integers to negative integer powers are not allowed.")
-    return apply(_pow, x, y)
+    return apply(_pow if is_tensor(x) else _pow.named("pow", "PowBackward2"), x, y)
 
 
 def _interpolate(start: Any, end: Any, weight: Any) -> Any:
     # Measuring from the nearer end makes a weight of 1 give exactly `end`.
-    return np.where(abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
+    near_start = abs(weight) < 0.5
+    if isinstance(near_start, bool):
+        return start + weight * (end - start) if near_start else end + (weight - 1) * (end - start)
+    return select(near_start, start, end) + select(near_start, weight, weight - 1) * (end - start)
 
 
 _lerp = Op(
@@ -165,4 +186,48 @@ _lerp = Op(
 def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     """input + weight * (end - input)."""
     require_same_dtype("lerp", require_floating("lerp", input), end)
-    return apply(_lerp, input, end, promote(input, weight)[1])
+    return apply(_by_operand(_lerp, weight), input, end, promote(input, weight)[1])
+
+
+@public
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 * tensor2."""
+    return apply(plus.named("addcmul"), *promote(input, (tensor1 if value == 1 else value * tensor1) * tensor2))
+
+
+@public
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+    return apply(plus.named("addcdiv"), *promote(input, (tensor1 if value == 1 else value * tensor1) / tensor2))
+
+
+def _over_squared_length(value: Array, x: Array, y: Array) -> Array:
+    square = x * x + y * y
+    return value / (square + (square == 0))
+
+
+_atan2 = Op(
+    "atan2",
+    np.arctan2,
+    x=lambda g, x, y: _over_squared_length(g * y, x, y),
+    y=lambda g, x, y: _over_squared_length(-g * x, x, y),
+)
+_logaddexp = Op(
+    "logaddexp", np.logaddexp, x=lambda g, x, y: g / (1 + np.exp(y - x)), y=lambda g, x, y: g / (1 + np.exp(x - y))
+)
+
+
+def _fractional(input: Operand, other: Operand) -> list[Any]:
+    return [floating(each) if is_tensor(each) else each for each in promote(input, other)]
+
+
+@public
+def atan2(input: Tensor, other: Tensor) -> Tensor:
+    """The angle of the point whose y is `input` and whose x is `other`."""
+    return apply(_atan2, *_fractional(input, other))
+
+
+@public
+def logaddexp(input: Tensor, other: Tensor) -> Tensor:
+    """log(exp(input) + exp(other)), without overflow."""
+    return apply(_logaddexp, *_fractional(input, other))

@@ -13,7 +13,10 @@ from .arguments import Operand, promote, public, require_same_dtype
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["allclose", "eq", "equal", "ge", "gt", "isclose", "le", "logical_and", "logical_or", "lt", "ne"]
+__all__ = [
+    "allclose", "bitwise_and", "bitwise_or", "bitwise_xor", "eq", "equal", "ge", "gt", "isclose", "le", "logical_and",
+    "logical_or", "logical_xor", "lt", "ne",
+]  # fmt: skip
 
 
 def _binary(name: str, ufunc: np.ufunc, doc: str) -> Callable[[Tensor, Operand], Tensor]:
@@ -35,6 +38,7 @@ gt = _binary("gt", np.greater, "input > other.")
 ge = _binary("ge", np.greater_equal, "input >= other.")
 logical_and = _binary("logical_and", np.logical_and, "Where both are nonzero.")
 logical_or = _binary("logical_or", np.logical_or, "Where either is nonzero.")
+logical_xor = _binary("logical_xor", np.logical_xor, "Where exactly one is nonzero.")
 bitwise_and = _binary("bitwise_and", np.bitwise_and, "input & other.")
 bitwise_or = _binary("bitwise_or", np.bitwise_or, "input | other.")
 bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, "input ^ other.")

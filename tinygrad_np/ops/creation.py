@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 __all__ = [
-    "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like", "linspace", "ones",
-    "ones_like", "tensor", "zeros", "zeros_like",
+    "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like", "linspace",
+    "logspace", "ones", "ones_like", "tensor", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -185,11 +185,29 @@ def arange(start: float = 0, end: float | None = None, step: float = 1, **option
     return new_leaf(run(lambda: (np.arange(length) * step + start).astype(dtype, copy=False)), options)
 
 
+def _ends(start: float | Tensor, end: float | Tensor, dtype: NumpyDtype) -> list[float]:
+    return [number if dtype.kind == "f" else int(number) for number in _numbers(start, end)]
+
+
+def _checked_steps(steps: int) -> int:
+    if steps < 0:
+        raise RuntimeError(f"the number of steps must be non-negative, got {steps}")
+    return steps
+
+
 @public
 def linspace(start: float | Tensor, end: float | Tensor, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`."""
-    if steps < 0:
-        raise RuntimeError(f"linspace(): the number of steps must be non-negative, got {steps}")
-    dtype = chosen_dtype(options)
-    first, last = (number if dtype.kind == "f" else int(number) for number in _numbers(start, end))
+    dtype, steps = chosen_dtype(options), _checked_steps(steps)
+    first, last = _ends(start, end, dtype)
     return new_leaf(run(lambda: np.linspace(first, last, steps).astype(dtype)), options)
+
+
+@public
+def logspace(
+    start: float | Tensor, end: float | Tensor, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    """`base` to the power of `steps` evenly spaced exponents from `start` to `end`."""
+    dtype, steps = chosen_dtype(options), _checked_steps(steps)
+    first, last = _ends(start, end, dtype)
+    return new_leaf(run(lambda: (base ** np.linspace(first, last, steps)).astype(dtype)), options)

@@ -12,7 +12,7 @@ from .arguments import axis, dense, public
 from .indexing import add_at
 from .inplace import put
 from .reduction import accumulator, kept_shape
-from .shape import along, reverse
+from .shape import along, copy, reverse
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -52,7 +52,7 @@ _prod = Op("prod", lambda x, dim, keepdim: dense(x.prod(dim, x.dtype, keepdims=k
 
 def _along(op: Op, x: Tensor, dim: int, *args: Any) -> Tensor:
     dim = axis(dim, x._array.ndim)
-    return apply(op, x, dim, *args) if x._array.ndim else x.clone()
+    return apply(op, x, dim, *args) if x._array.ndim else apply(copy.named(op.name, op.grad_fn), x)
 
 
 @public
@@ -71,4 +71,6 @@ def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Te
 def prod(input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: dtypes.dtype | None = None) -> Tensor:
     """The product along `dim`, or of everything."""
     x = accumulator(input, dtype)
-    return _along(_prod, x.reshape(-1), 0, False) if dim is None else _along(_prod, x, dim, keepdim)
+    if dim is None:
+        return _along(_prod, x.reshape(-1), 0, False)
+    return _along(_prod.named("prod", "ProdBackward1"), x, dim, keepdim)

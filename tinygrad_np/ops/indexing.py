@@ -17,7 +17,7 @@ from .shape import along
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["chunk", "gather", "index_select", "narrow", "split", "unbind"]
+__all__ = ["chunk", "gather", "index_select", "narrow", "select", "split", "unbind"]
 
 Key = tuple[Any, ...]
 _ALL = slice(None)
@@ -51,6 +51,7 @@ def _take(x: Any, *key: Any) -> Any:
 
 _slice = Op("slice", lambda x, key: x[key], is_view=True, x=lambda g, key: Region(g, key))
 _select, _split, _unbind = _slice.named("select"), _slice.named("split"), _slice.named("unbind")
+_NAMED_BY_PART = {int: _select, type(None): _slice.named("unsqueeze"), type(...): _slice.named("alias")}
 take = Op("index", _take, x=lambda g, *key: Region(g, key))
 _gather, _index_select = take.named("gather"), take.named("index_select")
 add_at = Op(
@@ -117,8 +118,8 @@ def getitem(input: Tensor, key: Any) -> Tensor:
         return apply(_select, input, (key, ...))
     basic, advanced = split_key(key, input._array.ndim)
     if basic:
-        last = next((part for part in reversed(basic) if part is not ... and part != _ALL), None)
-        input = apply(_select if type(last) is int else _slice, input, basic)
+        last = next((part for part in reversed(basic) if part is not ... and part != _ALL), basic[0])
+        input = apply(_NAMED_BY_PART.get(type(last), _slice), input, basic)
     return apply(take, input, *advanced) if advanced else input
 
 
@@ -143,10 +144,17 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
 
 
 @public
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """A view of one entry along `dim`."""
+    return apply(_select, input, along(axis(dim, input._array.ndim), operator.index(index)))
+
+
+@public
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views along `dim`: all of one size, but for a shorter last one, or of the listed sizes."""
     dim, size = _sliceable_dim("split", tensor, dim)
     sizes = split_size_or_sections
+    op = _split.named("split", "SplitWithSizesBackward0") if isinstance(sizes, Sequence) else _split
     if not isinstance(sizes, Sequence):
         if sizes < (size > 0):
             raise RuntimeError(f"split() expects a positive size for a dimension of size {size}, got {sizes}")
@@ -154,7 +162,7 @@ def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int 
     if sum(sizes) != size or min(sizes, default=0) < 0:
         raise RuntimeError(f"split() expects sizes that sum to {size} (the size of dim {dim}), got {list(sizes)}")
     bounds = itertools.pairwise(itertools.accumulate(map(operator.index, sizes), initial=0))
-    return tuple(apply(_split, tensor, along(dim, slice(*pair))) for pair in bounds)
+    return tuple(apply(op, tensor, along(dim, slice(*pair))) for pair in bounds)
 
 
 @public

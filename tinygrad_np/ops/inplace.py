@@ -20,15 +20,15 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 
-def _assign(x: Any, value: Any, *key: Any) -> Any:
+def assign(x: Any, value: Any, *key: Any) -> Any:
     x[key] = value
     return x
 
 
 # The old history gets a gradient even when all of it is zero: the errors that it would raise must not go missing.
 _PUT_RULES: dict[str, Any] = {"x": lambda g, *key: put(g, 0, *key), "value": lambda g, *key: g[key]}
-put: Op = Op("index_put", lambda x, value, *key: _assign(np.array(x), value, *key), **_PUT_RULES)
-_put_in_place = Op("index_put", _assign, **_PUT_RULES)
+put: Op = Op("index_put", lambda x, value, *key: assign(np.array(x), value, *key), **_PUT_RULES)
+_put_in_place = Op("index_put", assign, **_PUT_RULES)
 _put_slice = _put_in_place.named("copy_slices", "CopySlices")
 
 
@@ -72,13 +72,13 @@ def is_recorded(target: Tensor, *sources: Any) -> bool:
     return target._array.dtype.kind == "f"
 
 
-def _fitted(target: Tensor, value: Any) -> Any:
+def fitted(target: Tensor, value: Any) -> Any:
     """A value to store in `target`: a number that its dtype can hold, or a tensor of that dtype."""
     value = operand(value)
     return cast(value, target._array.dtype) if is_tensor(value) else selection.as_element(value, target._array.dtype)
 
 
-def _write(target: Tensor, value: Any, key: tuple[Any, ...]) -> Tensor:
+def _write(target: Tensor, value: Any, key: tuple[Any, ...], op: Op = _put_slice) -> Tensor:
     """target[key] = value. If the write is recorded and `target` is a view, the key must be the whole of it."""
     view = target._view
     if not is_recorded(target, value):
@@ -86,7 +86,7 @@ def _write(target: Tensor, value: Any, key: tuple[Any, ...]) -> Tensor:
     elif view:
         set_history(view.base, apply(_put_through_view, view.base, value, target, view.steps)._node)
     else:
-        set_history(target, apply(_put_slice if key[-1] is ... else _put_in_place, target, value, *key)._node)
+        set_history(target, apply(op if key[-1] is ... else _put_in_place, target, value, *key)._node)
     target._counter[0] += 1
     return target
 
@@ -95,13 +95,18 @@ def _detached(value: Any) -> Any:
     return value.detach() if is_tensor(value) and value._requires_grad else value
 
 
+def overwrite(input: Tensor, src: Operand, name: str, grad_fn: str | None = None) -> Tensor:
+    """`copy_`, under the name of the op that it finishes."""
+    value = fitted(input, src)
+    if is_tensor(value) and value._array.ndim > input._array.ndim:
+        raise RuntimeError(f"can't copy a tensor of shape {list(value.shape)} into one of shape {list(input.shape)}")
+    return _write(input, value, (...,), _put_in_place.named(name, grad_fn))
+
+
 @public
 def copy_(input: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Copies `src`, broadcast and cast to fit, into the tensor."""
-    value = _fitted(input, src)
-    if is_tensor(value) and value._array.ndim > input._array.ndim:
-        raise RuntimeError(f"can't copy a tensor of shape {list(value.shape)} into one of shape {list(input.shape)}")
-    return _write(input, value, (...,))
+    return overwrite(input, src, "copy", "CopyBackwards")
 
 
 @public
@@ -109,31 +114,35 @@ def fill_(input: Tensor, value: Tensor | float) -> Tensor:
     """Sets every element to `value`."""
     if is_tensor(value) and value._array.ndim:
         raise RuntimeError(f"fill_() takes a number or a 0-d tensor, got shape {list(value.shape)}")
+    return _fill(input, value, "fill", "FillBackward3" if is_tensor(value) else "FillBackward2")
+
+
+def _fill(input: Tensor, value: Tensor | float, name: str, grad_fn: str | None = None) -> Tensor:
     distinct = input
     if repeats_elements(input._array):  # repeated elements all get the same value, so writing one of each is enough
         distinct = input[tuple(slice(None if step else 1) for step in input._array.strides)]
-    copy_(distinct, value)
+    overwrite(distinct, value, name, grad_fn)
     return input
 
 
 @public
 def zero_(input: Tensor) -> Tensor:
     """Sets every element to 0."""
-    return fill_(input, 0)
+    return _fill(input, 0, "zero")
 
 
 def setitem(target: Tensor, key: Any, value: Operand) -> None:
     """target[key] = value."""
     basic, advanced = split_key(key, target._array.ndim)
-    fitted = _fitted(target, value)
-    if is_tensor(fitted) and fitted._array.ndim and fitted._array.shape[0] == 1:  # leading ones are surplus
-        fitted = fitted.squeeze(tuple(range(next((at for at, n in enumerate(fitted.shape) if n != 1), fitted.ndim))))
+    new = fitted(target, value)
+    if is_tensor(new) and new._array.ndim and new._array.shape[0] == 1:  # leading ones are surplus
+        new = new.squeeze(tuple(range(next((at for at, n in enumerate(new.shape) if n != 1), new.ndim))))
     if basic and (advanced or target._view):
         target, basic = getitem(target, basic), (...,)
-    if advanced and target._view and is_recorded(target, fitted):
-        copy_(target, apply(put, target, fitted, *advanced))
+    if advanced and target._view and is_recorded(target, new):
+        copy_(target, apply(put, target, new, *advanced))
     else:
-        _write(target, fitted, advanced or basic)
+        _write(target, new, advanced or basic)
 
 
 def update(target: Tensor, function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
@@ -152,7 +161,7 @@ def update(target: Tensor, function: Callable[..., Tensor], *args: Any, **kwargs
     if not recorded or target._view:
         return copy_(target, new)
     new = cast(new, target._array.dtype)
-    run(_assign, target._array, new._array, ...)
+    run(assign, target._array, new._array, ...)
     set_history(target, new._node)
     target._counter[0] += 1
     return target
@@ -206,8 +215,31 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return update(input, function, *args, **kwargs)
 
+    return _named_after(function, method)
+
+
+def _named_after(function: Callable[..., Tensor], method: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    method.__wrapped__ = function  # type: ignore[attr-defined]
     method.__name__, method.__doc__ = f"{function.__name__}_", f"`{function.__name__}`, in place."
     return method
+
+
+def reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The in-place method for a view op. It changes the tensor's shape, and not its memory."""
+
+    def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if requires_grad(input) and input._node is None and state.grad_enabled:
+            raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
+        if requires_grad(input):  # its earlier views and nodes would still count on the old shape
+            raise NotImplementedError(f"{method.__name__}() on a tensor that requires grad; use {function.__name__}()")
+        # The memory's owner, in its old shape, becomes the base that this tensor is a view of.
+        old = alias(input._array, input._counter)
+        old._view = input._view
+        new = function(old, *args, **kwargs)
+        input._array, input._view = new._array, new._view
+        return input
+
+    return _named_after(function, method)
 
 
 def clear_grads(tensors: Iterable[Tensor], set_to_none: bool) -> None:

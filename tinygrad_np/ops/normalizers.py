@@ -12,7 +12,7 @@ from ..core import Array, Op, apply
 from .arguments import Dims, Shape, apply_wide, as_dtype, axes, dense, floating, public, require_floating
 from .arithmetic import power
 from .pointwise import signum
-from .reduction import kept_shape, largest, total
+from .reduction import kept_shape, largest, nonempty_axes, smallest, total
 from .selection import keep
 
 if TYPE_CHECKING:
@@ -106,7 +106,8 @@ def norm(
     if isinstance(p, str):
         raise (NotImplementedError if p == "nuc" else RuntimeError)(f"norm() does not support p={p!r}")
     if math.isinf(p):
-        return x.abs().amax(dim, keepdim) if p > 0 else x.abs().amin(dim, keepdim)
+        extreme = (largest if p > 0 else smallest).named("norm", _norm.grad_fn)
+        return apply(extreme, x.abs(), nonempty_axes("norm", x, dim), keepdim)
     if p == 0:
         return x.sign().abs().sum(dim, keepdim)
     return apply_wide(_norm, x, float(p), axes(dim, x._array.ndim), keepdim)

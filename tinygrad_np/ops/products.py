@@ -12,11 +12,12 @@ import numpy as np
 
 from ..core import Array, Op, apply, wrap
 from .arguments import dense, operand, promote_all, public, require_same_dtype
+from .arithmetic import plus
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["bmm", "dot", "einsum", "matmul", "mm", "outer"]
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "einsum", "matmul", "mm", "mv", "outer"]
 
 _mm = Op("mm", lambda x, y: dense(x @ y), x=lambda g, y: g @ y.mT, y=lambda g, x: x.mT @ g)
 _bmm = _mm.named("bmm")
@@ -66,6 +67,33 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     if len(input) != len(mat2):
         raise RuntimeError(f"bmm() expects equal batch sizes, got shapes {list(input.shape)} and {list(mat2.shape)}")
     return matmul(input, mat2)
+
+
+@public
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    if (input._array.ndim, vec._array.ndim) != (2, 1):
+        raise RuntimeError(f"mv() expects a matrix and a vector, got shapes {list(input.shape)} and {list(vec.shape)}")
+    return matmul(input, vec)
+
+
+def _add_to_product(name: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+    require_same_dtype(name, input, product)
+    if beta != 1:
+        input = input * beta if beta else input.nan_to_num() * 0
+    return apply(plus.named(name), product if alpha == 1 else product * alpha, input.contiguous().expand(product.shape))
+
+
+@public
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2). A `beta` of 0 ignores NaN in `input` too."""
+    return _add_to_product("addmm", input, mm(mat1, mat2), beta, alpha)
+
+
+@public
+def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """`addmm` for batches of matrices."""
+    return _add_to_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
 
 
 @public
@@ -119,15 +147,25 @@ def _simplified(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
     return x.sum(unneeded) if unneeded else x, "".join(label for label in unique if label in needed)
 
 
+def _unstretched(x: Tensor, labels: str, other: Tensor, other_labels: str) -> tuple[Tensor, str]:
+    """Drops the dims of size 1 that broadcast against the other operand."""
+    sizes = dict(zip(other_labels, other.shape))
+    dims = [at for at, label in enumerate(labels) if x.shape[at] == 1 != sizes.get(label, 1)]
+    return x.squeeze(dims) if dims else x, "".join(label for at, label in enumerate(labels) if at not in dims)
+
+
 def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -> tuple[Tensor, str]:
     """Multiplies two operands and sums over the labels that aren't `needed`, as one batched matrix product."""
+    (x, x_labels), (y, y_labels) = _unstretched(x, x_labels, y, y_labels), _unstretched(y, y_labels, x, x_labels)
     (x, x_labels), (y, y_labels) = (
         _simplified(x, x_labels, needed + y_labels),
         _simplified(y, y_labels, needed + x_labels),
     )
     x, y = promote_all(x, y)
     sizes = dict(zip(x_labels, x.shape))
-    sizes |= {label: size for label, size in zip(y_labels, y.shape) if sizes.get(label, 1) == 1}
+    for label, size in zip(y_labels, y.shape):
+        if sizes.setdefault(label, size) != size:
+            raise RuntimeError(f"einsum(): the subscript {label} has size {sizes[label]} and also size {size}")
     batch, inner = (
         [each for each in x_labels if each in y_labels and (each in needed) == kept] for kept in (True, False)
     )
@@ -137,7 +175,6 @@ def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -
     )
 
     def grouped(tensor: Tensor, labels: str, *groups: list[str]) -> Tensor:
-        tensor = tensor.expand([sizes[label] for label in labels])
         tensor = tensor.permute([labels.index(label) for group in groups for label in group])
         return tensor.reshape([math.prod(sizes[label] for label in group) for group in groups])
 
@@ -157,4 +194,5 @@ def einsum(equation: Any, *operands: Any) -> Tensor:
     for at in range(1, len(tensors)):
         x, labels = _contract(x, labels, tensors[at], terms[at], result + "".join(terms[at + 1 :]))
     x, labels = _simplified(x, labels, result)
-    return x.permute([labels.index(label) for label in result])
+    x = x.permute([labels.index(label) for label in result])
+    return x.contiguous() if len(tensors) > 1 else x

@@ -12,9 +12,23 @@ import numpy as np
 
 from .. import dtypes
 from ..core import Array, Op, apply, is_tensor, unchanged
-from .arguments import Dims, Shape, apply_wide, as_dtype, axes, axis, cast, convert, dense, public, require_floating
+from .arguments import (
+    Dims,
+    Shape,
+    apply_wide,
+    as_dtype,
+    axes,
+    axis,
+    cast,
+    convert,
+    dense,
+    public,
+    require_floating,
+    titled,
+)
 from .indexing import key_along, take
 from .selection import keep, maximum, minimum
+from .shape import copy
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -163,19 +177,19 @@ def _extreme(ufunc: np.ufunc, x: Any, dims: Shape, keepdim: bool) -> Any:
     return dense(ufunc.reduce(x, dims, keepdims=keepdim))
 
 
-def _share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
+def share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
     shape = kept_shape(x.shape, dims)
     winners = (x == out.reshape(shape)) | (x != x)
     return keep(g.reshape(shape) / total(convert(winners, np.dtype(g.dtype)), dims, True), winners)
 
 
-largest = Op("amax", lambda x, dims, keepdim: _extreme(np.maximum, x, dims, keepdim), x=_share_among_ties)
-_smallest = Op("amin", lambda x, dims, keepdim: _extreme(np.minimum, x, dims, keepdim), x=_share_among_ties)
+largest = Op("amax", lambda x, dims, keepdim: _extreme(np.maximum, x, dims, keepdim), x=share_among_ties)
+smallest = Op("amin", lambda x, dims, keepdim: _extreme(np.minimum, x, dims, keepdim), x=share_among_ties)
 _argmax = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
 _argmin = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
 
 
-def _nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
+def nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
     dims = axes(dim, x._array.ndim)
     if count(x._array.shape, dims) == 0:
         error = RuntimeError if dim in (None, ()) and not name.startswith("arg") else IndexError
@@ -186,17 +200,17 @@ def _nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
 @public
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The largest value over `dim`. Ties share the gradient."""
-    return apply(largest, input, _nonempty_axes("amax", input, dim), keepdim)
+    return apply(largest, input, nonempty_axes("amax", input, dim), keepdim)
 
 
 @public
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`. Ties share the gradient."""
-    return apply(_smallest, input, _nonempty_axes("amin", input, dim), keepdim)
+    return apply(smallest, input, nonempty_axes("amin", input, dim), keepdim)
 
 
 def _position(op: Op, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    dims = _nonempty_axes(op.name, x, dim)
+    dims = nonempty_axes(op.name, x, dim)
     return apply(op, x, dims[0] if dim is not None and dims else None, keepdim)
 
 
@@ -217,15 +231,17 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def pick(name: str, x: Tensor, dim: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
-    """The entries of `x` at `indices`, which has size 1 along `dim`."""
+def pick(
+    name: str, x: Tensor, dim: int, indices: Tensor, keepdim: bool, grad_fn: str | None = None
+) -> ValuesAndIndices:
+    """The entries of `x` at `indices` along `dim`. Without `keepdim`, that dim has size 1 and is dropped."""
     if x._array.ndim == 0:
-        return ValuesAndIndices(x.clone(), indices)
+        return titled(name, ValuesAndIndices(apply(copy.named(name, grad_fn), x), indices))
     dim = axis(dim, x._array.ndim)
     key = key_along(dim, indices)
     if not keepdim:
         key = tuple(part.squeeze(dim) for part in key)
-    return ValuesAndIndices(apply(take.named(name), x, *key), key[dim])
+    return titled(name, ValuesAndIndices(apply(take.named(name, grad_fn), x, *key), key[dim]))
 
 
 @overload
@@ -238,7 +254,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if other is not None or is_tensor(dim):
         return maximum(input, dim if other is None else other)
     if dim is None:
-        return apply(largest.named("max", "MaxBackward1"), input, _nonempty_axes("max", input, None), False)
+        return apply(largest.named("max", "MaxBackward1"), input, nonempty_axes("max", input, None), False)
     return pick("max", input, dim, argmax(input, dim, True), keepdim)
 
 
@@ -252,7 +268,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     if other is not None or is_tensor(dim):
         return minimum(input, dim if other is None else other)
     if dim is None:
-        return apply(_smallest.named("min", "MinBackward1"), input, _nonempty_axes("min", input, None), False)
+        return apply(smallest.named("min", "MinBackward1"), input, nonempty_axes("min", input, None), False)
     return pick("min", input, dim, argmin(input, dim, True), keepdim)
 
 

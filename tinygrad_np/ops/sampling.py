@@ -9,17 +9,21 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from ..core import is_tensor, run, wrap
-from ..dtypes import NumpyDtype, int64
+from ..dtypes import NumpyDtype, float32, float64, int64
 from ..random import Generator, default_generator
-from .arguments import Shape, public
+from .arguments import Shape, public, require_floating
 from .creation import Options, checked_size, chosen_dtype, like, new_leaf
-from .inplace import copy_
+from .inplace import overwrite
+from .searching import searchsorted
 from .selection import extremes
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["normal", "rand", "rand_like", "randint", "randn", "randn_like", "randperm"]
+__all__ = [
+    "bernoulli", "multinomial", "normal", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
+    "randperm",
+]  # fmt: skip
 
 Size = int | Sequence[int]
 
@@ -112,6 +116,12 @@ def randint(
 
 
 @public
+def randint_like(input: Tensor, *bounds: int, **options: Any) -> Tensor:
+    """`randint`, with the shape and dtype of `input`."""
+    return randint(*bounds, size=input._array.shape, **{**options, "dtype": options.get("dtype") or input.dtype})
+
+
+@public
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The numbers below `n` in random order."""
     order = draw(Generator.permutation, generator, checked_size((n,)))
@@ -150,9 +160,8 @@ def uniform_(
     if low > high:
         raise RuntimeError(f"uniform_() expects from <= to, got from={low} and to={high}")
     array = input._array
-    return copy_(
-        input, wrap(_draw_like(array, Generator.uniform, generator, _real(array.dtype), float(low), float(high)))
-    )
+    values = _draw_like(array, Generator.uniform, generator, _real(array.dtype), float(low), float(high))
+    return overwrite(input, wrap(values), "uniform")
 
 
 @public
@@ -162,4 +171,67 @@ def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Genera
         raise RuntimeError(f"normal_() expects std >= 0.0, got {std}")
     array = input._array
     values = _draw_like(array, Generator.normal, generator, _real(array.dtype), array.flags.c_contiguous)
-    return copy_(input, wrap(values) * std + mean)
+    return overwrite(input, wrap(values) * std + mean, "normal")
+
+
+@public
+def exponential_(input: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with exponential values of rate `lambd`."""
+    if not lambd > 0:
+        raise RuntimeError(f"exponential_() expects lambd > 0.0, got {lambd}")
+    _real(input._array.dtype)
+    uniforms = wrap(_draw_like(input._array, Generator.uniform, generator, float64.dtype))
+    return overwrite(input, (-uniforms).log1p() * (-1 / lambd), "exponential")
+
+
+@public
+def random_(input: Tensor, low: int = 0, to: int | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with integers in [low, to), or in [0, low) for one argument. One bound is needed."""
+    if not low and to is None:
+        raise NotImplementedError("random_() needs an upper bound")
+    bounds = (low,) if to is None else (low, to)
+    return overwrite(input, randint_like(input, *bounds, generator=generator), "random", "RandomBackward1")
+
+
+def _coin_flips(like: Tensor, p: Tensor | float, generator: Generator | None) -> Tensor:
+    if not (((p >= 0) & (p <= 1)).all() if is_tensor(p) else 0 <= p <= 1):
+        raise RuntimeError(f"bernoulli() expects probabilities in [0, 1], got {p}")
+    dtype = float32 if is_tensor(p) and require_floating("bernoulli", p).dtype is not float64 else float64
+    return wrap(_draw_like(like._array, Generator.uniform, generator, dtype.dtype)) < p
+
+
+@public
+def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+    """1 with the probability in `input`, or with probability `p`, and otherwise 0."""
+    return _coin_flips(input.contiguous(), input if p is None else p, generator).to(input.dtype)
+
+
+@public
+def bernoulli_(input: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with 1 with probability `p`, and otherwise 0."""
+    flips = _coin_flips(input, p, generator)
+    return overwrite(input, flips, "bernoulli", "BernoulliBackward1" if is_tensor(p) else "BernoulliBackward2")
+
+
+@public
+def multinomial(
+    input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
+    weights = require_floating("multinomial", input).detach()
+    if weights.ndim not in (1, 2) or num_samples <= 0 or (not replacement and num_samples > weights.shape[-1]):
+        raise RuntimeError(f"multinomial() can't draw {num_samples} samples from weights of shape {list(input.shape)}")
+    run(_check_weights, weights._array)
+    if num_samples == 1 or not replacement:  # a race, in which each weight is the rate of an exponential clock
+        speeds = weights / exponential_(weights.new_zeros(weights.shape), generator=generator)
+        return speeds.argmax(-1, True) if num_samples == 1 else speeds.topk(num_samples).indices
+    sums = weights.cumsum(-1)
+    uniforms = rand(*weights.shape[:-1], num_samples, dtype=float64, generator=generator)
+    return searchsorted(sums / sums[..., -1:], uniforms)
+
+
+def _check_weights(weights: Any) -> None:
+    if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < np.inf):
+        raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
+    if not weights.any(-1).all():
+        raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")

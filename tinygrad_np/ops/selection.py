@@ -12,7 +12,7 @@ from .arguments import Operand, cast, operand, promote, promote_all, public
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["clamp", "clip", "masked_fill", "maximum", "minimum", "where"]
+__all__ = ["clamp", "clip", "masked_fill", "maximum", "minimum", "nan_to_num", "where"]
 
 _SAME_SIZE_INTEGER = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
@@ -22,17 +22,22 @@ def _keep(x: Any, mask: Any) -> Any:
     return (x.view(_SAME_SIZE_INTEGER[x.itemsize]) * mask).view(x.dtype)
 
 
+def _select(mask: Any, x: Any, y: Any) -> Any:
+    if type(mask) is not np.ndarray or mask.size < 2048:
+        return np.where(mask, x, y)
+    dtype = np.result_type(x, y)
+    x, y = (np.asarray(each, dtype).view(_SAME_SIZE_INTEGER[dtype.itemsize]) for each in (x, y))
+    bits = (x ^ y) * mask  # as in `_keep`: no branch to mispredict
+    bits ^= y
+    return bits.view(dtype)
+
+
 keep: Op = Op("keep", _keep, x=lambda g, mask: keep(g, mask))  # x where mask holds, and 0 elsewhere
-select = Op(
-    "where",
-    lambda mask, x, y: np.where(mask, x, y),
-    x=lambda g, mask: keep(g, mask),
-    y=lambda g, mask: keep(g, ~mask),
-)
-_masked_fill = select.named("masked_fill")
+select = Op("where", _select, x=lambda g, mask: keep(g, mask), y=lambda g, mask: keep(g, ~mask))
+_masked_fill, _masked_fill_tensor = select.named("masked_fill"), select.named("masked_fill", "MaskedFillBackward1")
 
 
-def _require_mask(name: str, mask: Tensor) -> Tensor:
+def require_mask(name: str, mask: Tensor) -> Tensor:
     if mask._array.dtype != bool:
         raise RuntimeError(f"{name}() expects a boolean mask, got {mask.dtype}")
     return mask
@@ -43,7 +48,7 @@ def where(condition: Tensor, input: Operand | None = None, other: Operand | None
     """`input` where `condition` holds and `other` elsewhere; with neither, the indices where it holds."""
     if input is None and other is None:
         return tuple(apply(_nonzero, condition))
-    return apply(select, _require_mask("where", condition), *promote(input, other))
+    return apply(select, require_mask("where", condition), *promote(input, other))
 
 
 _nonzero = Op("nonzero", lambda x: np.array(np.atleast_1d(x).nonzero(), np.int64))
@@ -56,7 +61,23 @@ def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
     if is_tensor(value) and value._array.ndim:
         raise RuntimeError(f"masked_fill() takes a number or a 0-d tensor as its value, got shape {list(value.shape)}")
     filler = cast(value, dtype) if is_tensor(value) else as_element(value, dtype)
-    return apply(_masked_fill, _require_mask("masked_fill", mask), filler, input.contiguous())
+    op = _masked_fill_tensor if is_tensor(value) else _masked_fill
+    return apply(op, require_mask("masked_fill", mask).contiguous(), filler, input.contiguous())
+
+
+_nan_to_num = Op(
+    "nan_to_num",
+    lambda x, nan, posinf, neginf: np.nan_to_num(x, True, nan, posinf, neginf),
+    x=lambda g, x: keep(g, np.isfinite(x)),
+)
+
+
+@public
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replaces NaN, and infinities: by default with the dtype's largest and smallest finite values."""
+    return apply(_nan_to_num, input, nan or 0.0, posinf, neginf)
 
 
 def as_element(number: Any, dtype: np.dtype[Any]) -> Any:
@@ -110,7 +131,8 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
         raise RuntimeError("clamp(): at least one of 'min' or 'max' must not be None")
     x, *bounds = promote_all(input, *(bound for bound in (min, max) if bound is not None))
     lowest, highest = extremes(x._array.dtype)
-    return apply(_clamp, x, lowest if min is None else bounds[0], highest if max is None else bounds[-1])
+    op = _clamp.named("clamp") if is_tensor(min) or is_tensor(max) else _clamp
+    return apply(op, x, lowest if min is None else bounds[0], highest if max is None else bounds[-1])
 
 
 def extremes(dtype: np.dtype[Any]) -> tuple[float, float]:

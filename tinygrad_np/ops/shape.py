@@ -25,7 +25,7 @@ _reshape = Op(
     x=lambda g, shape: g.reshape(shape),
 )
 _squeeze, _unsqueeze = _reshape.named("squeeze"), _reshape.named("unsqueeze")
-_squeeze_dim = _reshape.named("squeeze", "SqueezeBackward1")
+_squeeze_dim, _squeeze_dims = (_reshape.named("squeeze", f"SqueezeBackward{number}") for number in (1, 2))
 permute_axes: Op = Op(
     "permute",
     lambda x, dims: x.transpose(dims),
@@ -92,7 +92,8 @@ def squeeze(input: Tensor, dim: Dims = None, *more_dims: int) -> Tensor:
     shape = input._array.shape
     chosen = () if dim in ((), []) else axes(integers((dim, *more_dims)) if more_dims else dim, len(shape))
     squeezed = tuple(size for at, size in enumerate(shape) if size != 1 or at not in chosen)
-    return apply(_squeeze if dim is None else _squeeze_dim, input, squeezed)
+    several = more_dims or isinstance(dim, list | tuple)
+    return apply(_squeeze if dim is None else _squeeze_dims if several else _squeeze_dim, input, squeezed)
 
 
 @public

@@ -1,0 +1,59 @@
+"""Runs a PyTorch script, unchanged, on this library.
+
+usage: python -m tinygrad_np script.py [args]
+"""
+
+from __future__ import annotations
+
+import runpy
+import sys
+from pathlib import Path
+from types import ModuleType, TracebackType
+
+from ._tensor import Tensor
+
+
+def _lacking_name(error: BaseException) -> str | None:
+    """The name that a script asked us for in vain, if that is what `error` is about."""
+    if isinstance(error, AttributeError) and error.name and not error.name.startswith("_"):
+        owner = error.obj
+        if isinstance(owner, ModuleType):
+            home = owner.__name__
+        else:
+            kind = Tensor if isinstance(owner, Tensor) else owner if isinstance(owner, type) else type(owner)
+            home = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+        if home.partition(".")[0] == "tinygrad_np":
+            return f"{home.replace('tinygrad_np', 'torch', 1)}.{error.name}"
+    if type(error) is ImportError and (error.name or "").partition(".")[0] == "tinygrad_np":
+        return "that name"
+    return None
+
+
+def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """Explains a missing name here, at the end, so that attribute access costs nothing extra."""
+    if name := _lacking_name(error):
+        error.add_note(
+            f"This script runs on tinygrad_np, which does not implement {name}. It has only a part of PyTorch: "
+            "docs/reference.md lists what is there and what is left out."
+        )
+    while trace and trace.tb_frame.f_code.co_filename in (__file__, runpy.run_path.__code__.co_filename):
+        trace = trace.tb_next
+    sys.__excepthook__(kind, error.with_traceback(trace), trace)
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] in ("-h", "--help"):
+        print(__doc__, file=sys.stdout if sys.argv[1:] else sys.stderr)
+        sys.exit(0 if sys.argv[1:] else 2)
+    del sys.argv[0]
+    script = Path(sys.argv[0])
+    if not script.exists():
+        sys.exit(f"tinygrad_np: can't open {sys.argv[0]!r}: no such file")
+    # The script's folder replaces the current one, as under `python script.py`. Worker processes inherit the path.
+    sys.path[: not sys.flags.safe_path] = [str(script.resolve().parent), str(Path(__file__).with_name("standin"))]
+    sys.excepthook = _report
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What PyTorch scripts say that means little here: device boilerplate and old spellings."""

@@ -1,0 +1,119 @@
+"""Old and alternative spellings that scripts still use."""
+
+from __future__ import annotations
+
+import builtins
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .. import dtypes, linalg
+from ..core import is_tensor
+from ..devices import Device, require_cpu
+from ..ops import arithmetic, creation, pointwise, rearrange, selection, shape, statistics
+from ..ops.arguments import Operand, as_dtype
+from ..ops.inplace import in_place
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = [
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor", "LongTensor", "arccos",
+    "arcsin", "arctan", "clamp_max", "clamp_min", "concat", "concatenate", "det", "divide", "inverse",
+    "is_floating_point", "moveaxis", "multiply", "numel", "subtract", "trapz", "true_divide",
+]  # fmt: skip
+
+
+def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Device) -> Tensor:
+    """The old constructors take sizes, as in `Tensor(2, 3)`, or data, as in `Tensor([2, 3])`."""
+    if all(isinstance(each, int | np.integer) or type(each).__name__ == "Size" for each in args):
+        return creation.zeros(*args or (0,), dtype=dtype, device=device)
+    return creation.tensor(*args, dtype=dtype, device=device)
+
+
+class TensorType(type):
+    """The class of `FloatTensor` and its kin, which make tensors of one dtype and recognise them."""
+
+    dtype: dtypes.dtype
+
+    def __call__(cls, *args: Any, device: Device = None) -> Tensor:
+        if len(args) == 1 and is_tensor(args[0]):
+            if args[0].dtype is not cls.dtype:
+                raise TypeError(f"{cls.__name__}() expects a {cls.dtype} tensor, got {args[0].dtype}; use .to(dtype)")
+            return args[0][...]
+        return construct(cls.dtype, args, device)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return is_tensor(instance) and instance.dtype is cls.dtype
+
+
+_TYPES = {
+    each.tensor_type: TensorType(each.tensor_type.removeprefix("torch."), (), {"dtype": each, "__module__": __name__})
+    for each in (dtypes.float16, dtypes.float32, dtypes.float64, dtypes.uint8, dtypes.int32, dtypes.int64, dtypes.bool_)
+}
+HalfTensor, FloatTensor, DoubleTensor, ByteTensor, IntTensor, LongTensor, BoolTensor = _TYPES.values()
+
+multiply, subtract, divide, true_divide = arithmetic.mul, arithmetic.sub, arithmetic.div, arithmetic.div
+arcsin, arccos, arctan = pointwise.asin, pointwise.acos, pointwise.atan
+concat, concatenate, moveaxis, trapz = shape.cat, shape.cat, rearrange.movedim, statistics.trapezoid
+det, inverse = linalg.det, linalg.inv
+
+
+def clamp_min(input: Tensor, min: Operand) -> Tensor:
+    """`clamp` from below."""
+    return selection.clamp(input, min)
+
+
+def clamp_max(input: Tensor, max: Operand) -> Tensor:
+    """`clamp` from above."""
+    return selection.clamp(input, None, max)
+
+
+def numel(input: Any) -> int:
+    """The number of elements."""
+    return input.numel()  # type: ignore[no-any-return]
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype is a floating-point one."""
+    return input.is_floating_point()
+
+
+class Methods:
+    """A base of `Tensor`."""
+
+    __slots__ = ()
+    is_cuda = is_sparse = False
+    is_cpu = True
+
+    def cuda(self, *args: Any, **kwargs: Any) -> Self:
+        """Raises: there is no GPU."""
+        require_cpu("cuda")
+        return self
+
+    def pin_memory(self) -> Self:
+        """The tensor itself."""
+        return self
+
+    def ndimension(self: Any) -> int:
+        """The number of dims."""
+        return len(self.shape)
+
+    def new(self: Any, *args: Any, device: Device = None) -> Tensor:
+        """A tensor of this one's dtype, from sizes or from data."""
+        return construct(self.dtype, args, device)
+
+    def type(self: Any, dtype: Any = None, non_blocking: bool = False) -> Any:
+        """The name of the tensor's type; or the tensor as a dtype, a class such as `FloatTensor`, or its name."""
+        if dtype is None:
+            return self.dtype.tensor_type
+        if isinstance(dtype, str):
+            if dtype not in _TYPES:
+                raise ValueError(f"invalid type: {dtype!r}; the names are {', '.join(_TYPES)}")
+            dtype = _TYPES[dtype]
+        if isinstance(dtype, builtins.type) and isinstance(self, dtype) and not isinstance(dtype, TensorType):
+            dtype = dtypes.get_default_dtype()  # `Tensor` itself
+        return as_dtype(self, dtype.dtype if isinstance(dtype, TensorType) else dtype)
+
+    nelement, multiply, subtract, divide, true_divide, moveaxis = numel, multiply, subtract, divide, divide, moveaxis
+    clamp_min, clamp_max, clamp_min_, clamp_max_ = clamp_min, clamp_max, in_place(clamp_min), in_place(clamp_max)

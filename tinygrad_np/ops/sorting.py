@@ -1,0 +1,146 @@
+"""Ops that depend on the order of the elements. NaN counts as the largest value."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from ..core import Op, apply, is_tensor
+from .arguments import axis, dense, public, require_floating, require_same_dtype
+from .creation import tensor
+from .reduction import ValuesAndIndices, pick, share_among_ties
+
+if TYPE_CHECKING:
+    from .._tensor import Tensor
+
+__all__ = ["argsort", "kthvalue", "median", "quantile", "sort", "topk"]
+
+
+def _stable_order(x: Any) -> Any:
+    """The indices that sort the last dim, with equal values in their first order."""
+    if x.dtype != np.float32 or not 1024 < x.size < 2**32:
+        return x.argsort(-1, kind="stable")
+    # NumPy's plain sort is vectorised and its stable one is not, so sort words made of a value and its position.
+    bits = (x + 0).view(np.int32)  # adding 0 turns -0.0 into 0.0
+    ranks = bits ^ ((bits >> 31) & 0x7FFFFFFF)  # integers in the order of the floats
+    ranks[x != x] = 0x7FFFFFFF
+    words = np.left_shift(ranks, 32, dtype=np.int64, order="C")
+    words |= np.arange(x.shape[-1])
+    words.sort()
+    words &= 0xFFFFFFFF
+    return words
+
+
+def _first_in_order(x: Any, dim: int, descending: bool, count: int) -> Any:
+    """The indices of the first `count` values in sorted order."""
+    rows = x.swapaxes(dim, -1)
+    size, candidates = rows.shape[-1], None
+    if 0 < count < size // 8:
+        split = rows.argpartition(size - count if descending else count - 1)
+        candidates = np.sort(split[..., -count:] if descending else split[..., :count])
+        rows = np.take_along_axis(rows, candidates, -1)
+    order = rows.shape[-1] - 1 - _stable_order(rows[..., ::-1])[..., ::-1] if descending else _stable_order(rows)
+    order = order[..., :count] if candidates is None else np.take_along_axis(candidates, order, -1)
+    return dense(order.swapaxes(dim, -1))
+
+
+_argsort = Op("argsort", _first_in_order)
+
+
+def _order(x: Tensor, dim: int, descending: bool, count: int | None = None) -> Tensor:
+    dim = axis(dim, x._array.ndim)
+    if x._array.ndim == 0:
+        return tensor(0)
+    return apply(_argsort, x, dim, descending, x._array.shape[dim] if count is None else count)
+
+
+def _length(x: Tensor, dim: int) -> int:
+    return (x._array.shape or (1,))[axis(dim, x._array.ndim)]
+
+
+@public
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
+    """The indices that sort along `dim`. Equal values always keep their order."""
+    return _order(input, dim, descending)
+
+
+@public
+def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> ValuesAndIndices:
+    """The sorted values along `dim`, and where they came from. Equal values always keep their order."""
+    return pick("sort", input, dim, _order(input, dim, descending), True, "SortBackward1" if stable else None)
+
+
+@public
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
+    """The `k` largest or smallest values along `dim`, always in order, and their indices."""
+    k = operator.index(k)
+    if not 0 <= k <= _length(input, dim):
+        raise RuntimeError(f"selected index k out of range: k is {k}, and dim {dim} has size {_length(input, dim)}")
+    if k == 1 and largest:
+        return pick("topk", input, dim, input.argmax(dim, True), True)
+    return pick("topk", input, dim, _order(input, dim, largest, k), True)
+
+
+def _kth_index(x: Tensor, k: int, dim: int) -> Tensor:
+    if not 1 <= k <= _length(x, dim):
+        error = RuntimeError if _length(x, dim) else IndexError
+        raise error(f"there is no value number {k} along dim {dim} of a tensor of shape {list(x.shape)}")
+    order = _order(x, dim, False, k)
+    return order.narrow(dim, k - 1, 1).contiguous() if x._array.ndim else order
+
+
+@public
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The k-th smallest value along `dim`, counting from 1, and its index."""
+    return pick("kthvalue", input, dim, _kth_index(input, k, dim), keepdim)
+
+
+def _middle(x: Any) -> Any:
+    if x.size == 0 or (x != x).any():
+        return np.array(np.nan).astype(x.dtype)
+    return np.partition(x, (x.size - 1) // 2, axis=None)[(x.size - 1) // 2]
+
+
+_median = Op("median", _middle, x=lambda g, x, out: share_among_ties(g, x, out, tuple(range(x.ndim))))
+
+
+@overload
+def median(input: Tensor) -> Tensor: ...
+@overload
+def median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
+@public
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """The middle value, or the lower of two; along a dim, with its index. A NaN makes it NaN."""
+    if dim is None:
+        return apply(_median, input)
+    middle, missing = _kth_index(input, (_length(input, dim) + 1) // 2, dim), input.isnan()
+    indices = missing.argmax(dim, True).where(missing.any(dim, True), middle)
+    return pick("median", input, dim, indices, keepdim, "MedianBackward1")
+
+
+@public
+def quantile(
+    input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+) -> Tensor:
+    """The value below which the fraction `q` of the elements lie. A vector of fractions adds a first dim."""
+    if interpolation not in ("linear", "lower", "higher", "midpoint", "nearest"):
+        raise RuntimeError(f"quantile() has no interpolation {interpolation!r}")
+    q = q if is_tensor(q) else tensor(float(q), dtype=input.dtype)
+    require_same_dtype("quantile", require_floating("quantile", input), q)
+    if input._array.size == 0 or q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
+        raise RuntimeError(f"quantile() expects a non-empty input, and a number or vector q in [0, 1], got q={q}")
+    rows = input.reshape(-1) if dim is None or input.ndim == 0 else input.movedim(dim, -1)
+    rows, last = sort(rows).values, rows.shape[-1] - 1
+    ranks = (q.reshape(-1) * last).masked_fill(rows[..., -1:].isnan(), last)
+    below, above = ranks.floor(), ranks.ceil()
+    if interpolation in ("linear", "midpoint"):
+        weight = ranks - below.detach() if interpolation == "linear" else 0.5
+        found = rows.gather(-1, below.long()).lerp(rows.gather(-1, above.long()), weight)
+    else:
+        found = rows.gather(-1, {"lower": below, "higher": above, "nearest": ranks.round()}[interpolation].long())
+    shape = list(rows.shape[:-1])
+    if keepdim:
+        shape = [1 if dim is None or at == axis(dim, input.ndim) else size for at, size in enumerate(input.shape)]
+    return found.movedim(-1, 0).contiguous().reshape(*q.shape, *shape)
