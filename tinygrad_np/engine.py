@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -38,10 +39,18 @@ def _c_copy(array: Any) -> Any:
     return np.array(array, order="C")
 
 
+class Observer:
+    """Sits among a node's hooks, and sees the gradient that they leave. It gets no copy, so it must only read."""
+
+    def __call__(self, grad: Array) -> None:
+        raise NotImplementedError
+
+
 class BackwardPass:
     """One pass. Gradients are ndarrays, or Tensors under `create_graph`."""
 
     __slots__ = ("retain_graph", "create_graph", "run", "heap", "pending", "owned", "wanted", "captured")
+    takes_every_node = False  # a subclass sets this to have `take` called for plain nodes too
 
     def __init__(self, retain_graph: bool, create_graph: bool) -> None:
         self.retain_graph, self.create_graph = retain_graph, create_graph
@@ -113,6 +122,14 @@ class BackwardPass:
                 self.store(leaf, result)
 
     def _call_hooks(self, hooks: list[Callable[[Tensor], Tensor | None]], grad: Array) -> Array:
+        if changing := [hook for hook in hooks if not isinstance(hook, Observer)]:
+            grad = self._replaced_by(changing, grad)
+        for hook in hooks:
+            if isinstance(hook, Observer):
+                hook(grad)
+        return grad
+
+    def _replaced_by(self, hooks: list[Callable[[Tensor], Tensor | None]], grad: Array) -> Array:
         tensor = self.private_copy(grad)
         for hook in hooks:
             replacement = hook(tensor)
@@ -144,14 +161,22 @@ class BackwardPass:
                 if self.wanted is None or root in self.wanted:
                     self.send(root, seed if self.create_graph else seed._array)
             heap, pending, wanted = self.heap, self.pending, self.wanted
+            take_all = wanted or self.takes_every_node
             while heap:  # every user of a node is newer than it, so its gradient is complete when its turn comes
                 node = heappop(heap)[1]
-                grad = self.take(node) if node.hooks or node.retained or wanted else pending.pop(node, None)
+                grad = self.take(node) if node.hooks or node.retained or take_all else pending.pop(node, None)
                 if grad is not None and not (wanted and wanted.isdisjoint(node.sources)):
                     node.backward(grad, self)
             self._finish_leaves(pending)
         finally:
             state.grad_enabled = outer_mode
+
+
+class _Choice(threading.local):
+    kind: type[BackwardPass] = BackwardPass
+
+
+next_pass = _Choice()  # anomaly detection puts its subclass here, so that other passes pay nothing for it
 
 
 def _leading_to(inputs: list[Target], roots: list[Target]) -> set[Target]:
@@ -212,7 +237,7 @@ def _differentiate(
     if len(given) != len(tensors):
         raise RuntimeError(f"got {len(tensors)} tensors and {len(given)} gradients")
     roots, targets = _targets(tensors, "tensors"), None if inputs is None else _targets(inputs, "inputs")
-    engine = BackwardPass(create_graph if retain_graph is None else retain_graph, create_graph)
+    engine = next_pass.kind(create_graph if retain_graph is None else retain_graph, create_graph)
     engine.propagate(roots, list(map(_seed, tensors, given)), targets)
     return engine, [engine.captured[target] for target in targets or ()]
 

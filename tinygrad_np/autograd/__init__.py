@@ -1,12 +1,16 @@
-"""Differentiation: backward passes, custom functions, Jacobians, and checks against numerical derivatives."""
+"""Differentiation: backward passes, custom functions, Jacobians, and finding wrong gradients and NaNs."""
 
 from ..core.modes import enable_grad, no_grad, set_grad_enabled
 from ..engine import backward, grad
 from . import functional
+from .anomaly import detect_anomaly, is_anomaly_enabled, set_detect_anomaly
 from .function import Function
-from .gradcheck import GradcheckError, gradcheck, gradgradcheck, numerical_gradient
+from .gradcheck import GradcheckError, GradcheckReport, gradcheck, gradgradcheck
+from .legacy import Variable
+from .numerical import numerical_gradient
 
 __all__ = [
-    "Function", "GradcheckError", "backward", "enable_grad", "functional", "grad", "gradcheck", "gradgradcheck",
-    "no_grad", "numerical_gradient", "set_grad_enabled",
+    "Function", "GradcheckError", "GradcheckReport", "Variable", "backward", "detect_anomaly", "enable_grad",
+    "functional", "grad", "gradcheck", "gradgradcheck", "is_anomaly_enabled", "no_grad", "numerical_gradient",
+    "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip

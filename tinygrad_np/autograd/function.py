@@ -166,9 +166,16 @@ class Function:
                 cls.setup_context(ctx, args, returned)
         for tensor in ctx._dirty:
             tensor._counter[0] += 1
-        if not (state.grad_enabled and any(ctx.needs_input_grad)):
-            return returned
+        if state.grad_enabled and any(ctx.needs_input_grad):
+            returned = cls._recorded(ctx, args, returned)
+        for listener in state.listeners:
+            for output in filter(is_tensor, returned if isinstance(returned, tuple) else [returned]):
+                listener(_op_named(cls.__name__), args, output)
+        return returned
 
+    @classmethod
+    def _recorded(cls, ctx: FunctionCtx, args: tuple[Any, ...], returned: Any) -> Any:
+        """What `forward` returned, with a node for each differentiable output."""
         raw = list(returned) if isinstance(returned, tuple) else [returned]
         call, outputs, tracked = _Call(cls, ctx, args, raw), list(raw), {}
         siblings: list[weakref.ref[_FunctionNode]] = []

@@ -1,88 +1,106 @@
-"""Checking gradients against central differences."""
+"""Checking the gradients of a function, or of a whole model, against central differences."""
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from .._tensor import Tensor
-from ..core import is_tensor, wrap
+from ..core import is_tensor
 from ..core.modes import enable_grad
+from ..dtypes import float64, get_default_dtype, set_default_dtype
 from ..engine import grad
-from ..ops.arguments import refuse, repeats_elements
+from ..ops.arguments import refuse
 from ..ops.sampling import rand
 from ..random import Generator
-from .functional import as_tuple, jacobian_blocks
+from .comparison import Finding, Tolerances, compare_jacobians, compare_projections, floating_outputs
+from .functional import as_tuple
+from .models import arguments, isolated, tensors_in
+from .table import format_table
 
-Values = np.ndarray[Any, np.dtype[Any]]
+if TYPE_CHECKING:
+    from ..nn import Module
+
+MAX_ELEMENTS, MAX_ENTRIES = 100_000, 50_000_000  # of a model checked in full, and of its Jacobian
 
 
 class GradcheckError(RuntimeError):
     """A gradient disagrees with its numerical estimate."""
 
 
-def _values(result: Any) -> Values:
-    return np.array(result.numpy(force=True) if is_tensor(result) else result, np.float64)
+@dataclass(repr=False)
+class GradcheckReport:
+    """What `gradcheck` found in a model, by parameter name. It is true if all passed, and prints as a table."""
+
+    findings: dict[str, Finding]
+
+    def __bool__(self) -> bool:
+        return not any(finding.problems for finding in self.findings.values())
+
+    def __repr__(self) -> str:
+        rows = [("Name", "Shape", "Analytic", "Numerical", "Error", "Result")]
+        for name, (shape, analytic, numerical, problems) in self.findings.items():
+            numbers = f"{analytic:.6g}", f"{numerical:.6g}", f"{abs(analytic - numerical):.1e}"
+            rows.append((name, str(list(shape)), *numbers, "FAILED" if problems else "ok"))
+        failures = [problem for finding in self.findings.values() for problem in finding.problems]
+        return format_table(rows, "<<>>><", failures or [f"All {len(self.findings)} gradients agree."])
 
 
-def _central_differences(evaluate: Callable[[], Values], x: Values, steps: Values) -> Values:
-    """Moves each element of `x` both ways, in place, and puts it back. The result's shape is output + input."""
-    if x.dtype.kind != "f" or repeats_elements(x):
-        raise RuntimeError(f"numerical differentiation needs a floating-point input that isn't expanded, got {x.dtype}")
-    slopes = np.empty(evaluate().shape + x.shape)
-    for at in np.ndindex(x.shape):
-        centre = x[at]
-        try:
-            x[at] = centre + steps[at]
-            above, right = evaluate(), float(x[at])
-            x[at] = centre - steps[at]
-            below, left = evaluate(), float(x[at])
-        finally:
-            x[at] = centre
-        with np.errstate(all="ignore"):
-            slopes[..., *at] = (above - below) / (right - left)  # the step as rounded, not as asked for
-    return slopes
-
-
-def numerical_gradient(f: Callable[[Any], Any], x: Any, eps: float | None = None) -> Any:
-    """The gradient of `f(x)` by central differences: a Tensor for a Tensor `x`, and an array for an array.
-
-    `x` is moved in place and restored, so `f` may read it as a model's parameter. If `f` returns several values,
-    this is their Jacobian. The default step suits the dtype and the size of each element.
-    """
-    array = x._array if is_tensor(x) else x
-    if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
-        raise TypeError("numerical_gradient() expects a floating-point Tensor or ndarray")
-    steps = np.finfo(array.dtype).eps ** (1 / 3) * np.maximum(abs(array), 1) if eps is None else np.full(x.shape, eps)
-    slopes = _central_differences(lambda: _values(f(x)), array, steps).astype(array.dtype)
-    return wrap(slopes) if is_tensor(x) else slopes
-
-
-def _floating_outputs(func: Callable[..., Any], inputs: Sequence[Any]) -> dict[int, Tensor]:
-    return {at: out for at, out in enumerate(as_tuple(func(*inputs))) if is_tensor(out) and out.is_floating_point()}
-
-
-def _tracked_inputs(inputs: Sequence[Any]) -> dict[int, Tensor]:
-    tracked = {at: x for at, x in enumerate(inputs) if is_tensor(x) and x.requires_grad}
+def _tracked_inputs(inputs: Sequence[Any]) -> dict[str, Tensor]:
+    tracked = {f"input {at}": x for at, x in enumerate(inputs) if is_tensor(x) and x.requires_grad}
     if not tracked:
         raise ValueError("gradcheck expects at least one input tensor to require gradient, but none of them does")
-    for at, x in tracked.items():
-        if x._array.dtype != np.float64:
-            warnings.warn(f"input {at} is {x.dtype}, so this check will likely fail; use .double()", stacklevel=4)
+    for name, x in tracked.items():
+        if x.dtype != float64:
+            warnings.warn(f"{name} is {x.dtype}, so this check will likely fail; use .double()", stacklevel=4)
     return tracked
 
 
-def _mismatch(output: int, input: int, out_ndim: int, analytic: Values, numerical: Values, wrong: Values) -> str:
-    errors = np.where(wrong, np.nan_to_num(abs(analytic - numerical), nan=np.inf), -1)
-    worst = tuple(int(at) for at in np.unravel_index(errors.argmax(), errors.shape))
-    return (
-        f"Jacobian mismatch for output {output} with respect to input {input}: {wrong.sum()} of {wrong.size} entries "
-        f"differ. The worst is output element {worst[:out_ndim]} by input element {worst[out_ndim:]}: "
-        f"analytic {analytic[worst]:.8g}, numerical {numerical[worst]:.8g}"
-    )
+def _in_float64(value: Any) -> Any:
+    """A copy of a model or an input, in which each tensor is a new leaf, and float64 if it is floating-point."""
+    holders = [vars(module) for module in value.modules()] if hasattr(value, "modules") else value
+    copies: dict[int, Any] = {}
+    for tensor in tensors_in(holders):
+        twin = tensor.detach().to(float64 if tensor.is_floating_point() else tensor.dtype).clone()
+        twin.__class__ = type(tensor)
+        copies[id(tensor)] = twin
+    return copy.deepcopy(value, copies)
+
+
+def _check_model(model: Module, inputs: Any, tolerances: Tolerances, fast: bool) -> GradcheckReport:
+    twin = _in_float64(model)
+    args, kwargs = _in_float64(arguments(tuple(inputs) if isinstance(inputs, list) else inputs, twin))
+    given = {f"input {at}": x for at, x in enumerate(tensors_in(args))}
+    given |= {f"input {name}": x for name, x in kwargs.items() if is_tensor(x)}
+    tracked = {name: x for name, x in given.items() if x.isfinite().all()}  # a mask of -inf has no slope
+    tracked |= dict(twin.named_parameters())
+    tracked = {name: x.requires_grad_() for name, x in tracked.items() if x.is_floating_point()}
+    if not tracked:
+        raise ValueError(f"gradcheck found no floating-point parameter or input of {type(model).__name__} to check")
+
+    with isolated(twin) as rewind, contextlib.ExitStack() as stack:
+        stack.callback(set_default_dtype, get_default_dtype())
+        set_default_dtype(float64)  # for the tensors that `forward` creates
+
+        def call() -> list[Tensor]:
+            rewind()  # the same dropout masks and running statistics each time
+            own = [x.clone() if is_tensor(x) else x for x in args]  # the first layer may work in place
+            return tensors_in(twin(*own, **kwargs))
+
+        elements = sum(x.numel() for x in tracked.values())
+        outputs = sum(out.numel() for out in floating_outputs(call()).values())
+        if not outputs:
+            raise ValueError(f"gradcheck has nothing to check: {type(model).__name__} returned no floating-point values")
+        if not fast and (elements > MAX_ELEMENTS or elements * outputs > MAX_ENTRIES):
+            raise ValueError(
+                f"checking {outputs:,} outputs by {elements:,} parameter and input elements one at a time is past the "
+                f"limit of {MAX_ELEMENTS:,} elements or {MAX_ENTRIES:,} pairs: pass fast_mode=True"
+            )
+        return GradcheckReport((compare_projections if fast else compare_jacobians)(call, tracked, tolerances))
 
 
 @enable_grad()
@@ -103,33 +121,27 @@ def gradcheck(
     check_backward_ad: bool = True,
     fast_mode: bool = False,
     masked: bool | None = None,
-) -> bool:
-    """Compares the whole Jacobian of `func` from backprop with central differences. Use float64 inputs."""
+) -> bool | GradcheckReport:
+    """Compares gradients from backprop with central differences: the whole Jacobian, or random projections of it.
+
+    For a function, give float64 inputs; the result is a bool. For a Module, every parameter and input is checked on a
+    float64 copy, with dropout masks and running statistics held fixed; the result is a `GradcheckReport`.
+    """
+    from ..nn import Module
+
     refuse("gradcheck", check_batched_grad=check_batched_grad, check_forward_ad=check_forward_ad, masked=masked)
     refuse("gradcheck", check_batched_forward_grad=check_batched_forward_grad, check_backward_ad=not check_backward_ad)
-    refuse("gradcheck", fast_mode=fast_mode)
+    tolerances = Tolerances(eps, atol, rtol, nondet_tol)
+    if isinstance(func, Module):
+        report = _check_model(func, inputs, tolerances, fast_mode)
+        if not report and raise_exception:
+            raise GradcheckError(f"gradients of {type(func).__name__} disagree with central differences\n{report}")
+        return report
+
     inputs = as_tuple(inputs)
-    tracked, outputs = _tracked_inputs(inputs), _floating_outputs(func, inputs)
-
-    def evaluate() -> Values:
-        return np.concatenate([[], *(_values(out).ravel() for out in _floating_outputs(func, inputs).values())])
-
-    def analytic_jacobians() -> list[list[Values]]:
-        return [list(map(_values, jacobian_blocks(out, list(tracked.values()), False))) for out in outputs.values()]
-
-    analytic, again = analytic_jacobians(), analytic_jacobians()
-    differentiable = any(out.requires_grad for out in outputs.values())
-    problems = []
-    for column, (at, x) in enumerate(tracked.items()):
-        slopes = _central_differences(evaluate, x._array, np.full(x.shape, eps))
-        blocks = np.split(slopes, np.cumsum([out.numel() for out in outputs.values()], dtype=int))
-        for row, (which, out) in enumerate(outputs.items()):
-            got, numerical = analytic[row][column], blocks[row].reshape(out.shape + x.shape)
-            wrong = ~np.isclose(got, numerical, rtol, atol)
-            if wrong.any() and (out.requires_grad or not differentiable):
-                problems.append(_mismatch(which, at, out.ndim, got, numerical, wrong))
-            elif not np.allclose(got, again[row][column], 0, nondet_tol):
-                problems.append(f"Backward is not reentrant: two passes give input {at} different gradients")
+    compare = compare_projections if fast_mode else compare_jacobians
+    findings = compare(lambda: func(*inputs), _tracked_inputs(inputs), tolerances)
+    problems = [problem for finding in findings.values() for problem in finding.problems]
     if problems and raise_exception:
         raise GradcheckError("\n".join(problems))
     return not problems
@@ -152,7 +164,7 @@ def gradgradcheck(
     inputs = as_tuple(inputs)
 
     def differentiable_outputs(args: Sequence[Any]) -> list[Tensor]:
-        return [out for out in _floating_outputs(func, args).values() if out.requires_grad]
+        return [out for out in floating_outputs(func(*args)).values() if out.requires_grad]
 
     def gradients(*args: Any) -> Any:
         own, seeds = args[: len(inputs)], args[len(inputs) :]
@@ -165,4 +177,4 @@ def gradgradcheck(
         grad_outputs = [
             (rand(shape, generator=generator, dtype=dtype) + 0.5).requires_grad_() for shape, dtype in shapes
         ]
-    return gradcheck(gradients, inputs + as_tuple(grad_outputs), **options)
+    return bool(gradcheck(gradients, inputs + as_tuple(grad_outputs), **options))

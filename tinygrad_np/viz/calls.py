@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from .._tensor import Tensor
-from ..core import is_tensor
-from ..dtypes import get_default_dtype
+from ..autograd.models import tensors_in
 from ..nn import Module
-from ..ops.creation import tensor
 
 
 @dataclass(eq=False)
@@ -32,31 +27,6 @@ class Call:
         while path[-1].parent is not None:
             path.append(path[-1].parent)
         return tuple(reversed(path))
-
-
-def tensors_in(value: Any) -> list[Tensor]:
-    """The tensors in any nesting of lists, tuples and dicts, in order."""
-    found, stack = [], [value]
-    while stack:
-        value = stack.pop()
-        if is_tensor(value):
-            found.append(value)
-        elif isinstance(value, list | tuple | Mapping):
-            stack += reversed(list(value.values() if isinstance(value, Mapping) else value))
-    return found
-
-
-def arguments(inputs: Any, model: Any) -> tuple[list[Any], dict[str, Any]]:
-    """A tuple is the positional arguments, a dict the keyword arguments, and anything else the only argument."""
-    parameters = model.parameters() if isinstance(model, Module) else ()
-    dtype = next((each.dtype for each in parameters), get_default_dtype())
-
-    def converted(value: Any) -> Any:
-        return tensor(value, dtype=dtype if value.dtype.kind == "f" else None) if type(value) is np.ndarray else value
-
-    if isinstance(inputs, Mapping):
-        return [], {name: converted(value) for name, value in inputs.items()}
-    return list(map(converted, inputs if isinstance(inputs, tuple) else (inputs,))), {}
 
 
 @contextlib.contextmanager

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._tensor import Tensor
-from ..autograd.isolation import isolated
+from ..autograd.models import arguments, isolated
 from ..autograd.table import format_table
 from ..core.modes import no_grad
 from ..nn import Module
-from .calls import Call, arguments, following
+from .calls import Call, following
 
 
 class Layer(NamedTuple):

@@ -1,0 +1,79 @@
+"""Calling a model in order to inspect it, without leaving a trace in it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._tensor import Tensor
+from ..core import is_tensor
+from ..dtypes import get_default_dtype
+from ..ops.creation import tensor
+from ..random import Generator, default_generator
+
+if TYPE_CHECKING:
+    from ..nn import Module
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    """The tensors in any nesting of lists, tuples and dicts, in order."""
+    found, stack, seen = [], [value], set()
+    while stack:
+        value = stack.pop()
+        if is_tensor(value):
+            found.append(value)
+        elif isinstance(value, list | tuple | Mapping) and id(value) not in seen:
+            seen.add(id(value))
+            stack += reversed(list(value.values() if isinstance(value, Mapping) else value))
+    return found
+
+
+def arguments(inputs: Any, model: Module) -> tuple[list[Any], dict[str, Any]]:
+    """A tuple is the positional arguments, a dict the keyword arguments, and anything else the only argument.
+
+    Tensors are copied, since a layer may work in place. Arrays become tensors, of the model's dtype if they are real.
+    """
+    dtype = next((each.dtype for each in model.parameters()), get_default_dtype())
+
+    def copied(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return tensor(value, dtype=dtype if value.dtype.kind == "f" else None)
+        return value.detach().clone().requires_grad_(value.requires_grad) if is_tensor(value) else value
+
+    if isinstance(inputs, Mapping):
+        return [], {name: copied(value) for name, value in inputs.items()}
+    return list(map(copied, inputs if isinstance(inputs, tuple) else (inputs,))), {}
+
+
+@contextlib.contextmanager
+def isolated(model: Module) -> Iterator[Callable[[], None]]:
+    """Afterwards puts back the random state and the model's attributes, modes and buffers.
+
+    It gives a function that goes back to the start in the meantime. The parameters stay the real ones.
+    """
+    before = {module: dict(vars(module)) for module in model.modules()}
+    buffers = {each for each in model.buffers() if not each.requires_grad}
+    generators = [each for held in before.values() for each in held.values() if isinstance(each, Generator)]
+    random_states = {generator: generator.get_state() for generator in [default_generator, *generators]}
+
+    def restore() -> None:
+        for generator, random_state in random_states.items():
+            generator.set_state(random_state)
+        for module, attributes in before.items():
+            vars(module).clear()
+            vars(module).update(attributes)
+
+    def rewind() -> None:
+        restore()
+        copies = {buffer: buffer.clone() for buffer in buffers}  # writes go here, so version counts stay too
+        for module in before if copies else ():
+            vars(module).update({name: copies.get(buffer, buffer) for name, buffer in module._buffers.items()})
+
+    try:
+        rewind()
+        yield rewind
+    finally:
+        restore()
