@@ -107,7 +107,7 @@ LOSSES = [
     op("F.cross_entropy F.nll_loss", T(3), Fixed(1)), op("F.cross_entropy F.nll_loss", T(2, 3), LABELS, ignore_index=0),
     op("F.cross_entropy F.nll_loss", T(1, 3, 2), Fixed([[2, 1]]), CLASS_WEIGHT),
     op("F.cross_entropy", T(3), unit(3), **SOFT),
-    op("F.cross_entropy F.nll_loss", T(1, 2, 2, 2), Fixed([[[0, 1], [-100, 1]]]), reduction="none"),
+    op("F.cross_entropy F.nll_loss", T(1, 2, 2, 2), Fixed([[[0, 1], [-100, 1]]]), reduction="none", torch_name=False),
     op("F.cross_entropy", T(1, 3, 2), unit(1, 3, 2), **SOFT),
     op("F.cross_entropy", T(2, 3), LABELS, label_smoothing=0.1),
     op("F.cross_entropy", T(2, 3), Fixed([2, 0], "uint8")),

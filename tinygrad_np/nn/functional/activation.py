@@ -28,7 +28,7 @@ __all__ = [
 def activate(op: Op, x: Tensor, inplace: bool, *settings: Any) -> Tensor:
     """Applies an op that needs floating point, in place if asked."""
     require_floating(op.name, x)
-    return update(x, op, *settings) if inplace else apply(op, x, *settings)
+    return update(x, _IN_PLACE_NAMES.get(op, op), *settings) if inplace else apply(op, x, *settings)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -227,6 +227,9 @@ _threshold = Op(
 )
 
 
+_IN_PLACE_NAMES = {op: op.named(op.name, f"{op.grad_fn[:-1]}1") for op in (_celu, _elu, _leaky_relu, _selu, _threshold)}
+
+
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where |x| <= lambd, and x elsewhere."""
     return activate(_hardshrink, input, False, float(lambd))
@@ -242,7 +245,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x above `threshold`, and `value` elsewhere."""
     settings = [as_element(each, input._array.dtype) for each in (threshold, value)]
-    return update(input, _threshold, *settings) if inplace else apply(_threshold, input, *settings)
+    return update(input, _IN_PLACE_NAMES[_threshold], *settings) if inplace else apply(_threshold, input, *settings)
 
 
 def _softmax_dim(input: Tensor, dim: int | None) -> int:

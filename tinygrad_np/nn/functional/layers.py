@@ -20,7 +20,7 @@ from ...ops.reduction import total
 from ...ops.selection import keep
 from ...random import Generator, default_generator
 
-__all__ = ["dropout", "embedding", "linear", "one_hot"]
+__all__ = ["dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"]
 
 
 def _affine(x: Any, weight: Any, bias: Any) -> Any:
@@ -87,6 +87,29 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     array = (require_tensor if p == 1 else require_floating)("dropout", input)._array
     mask = dropout_mask(array.shape, float(p), array.dtype)
     return update(input, apply_mask, mask) if inplace else apply(apply_mask, input, mask)
+
+
+def _drop_channels(input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
+    check_probability(p)
+    if not training or p == 0:
+        return input
+    array = require_floating("dropout", input)._array
+    mask = dropout_mask(array.shape[:leading] + (1,) * (array.ndim - leading), float(p), array.dtype)
+    return update(input, apply_mask, mask) if inplace else apply(apply_mask, input, mask)
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (N, C, L) or (C, L) signals."""
+    if input.ndim not in (2, 3):
+        raise RuntimeError(f"dropout1d() expects a 2D or 3D input, got shape {list(input.shape)}")
+    return _drop_channels(input, input.ndim - 1, p, training, inplace)
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (N, C, H, W) images. As in PyTorch, the first dim is always the batch."""
+    if input.ndim < 2:
+        raise RuntimeError(f"dropout2d() expects a batch and channels, got shape {list(input.shape)}")
+    return _drop_channels(input, 2, p, training, inplace)
 
 
 def _embedding_slope(g: Array, index: Array, padding: int | None, frequency: Array) -> Region:

@@ -72,9 +72,8 @@ def _huber(x: Array, y: Array, delta: float) -> Array:
 
 
 _mse = _elementwise("mse_loss", lambda x, y, _: np.square(x - y), lambda x, y, _: 2 * (x - y))
-_l1 = _elementwise("l1_loss", lambda x, y, _: abs(x - y), lambda x, y, _: signum(x - y)).named(
-    "l1_loss", "MeanBackward0"
-)
+_l1 = _elementwise("l1_loss", lambda x, y, _: abs(x - y), lambda x, y, _: signum(x - y))
+_L1_GRAD_FNS = {"none": "AbsBackward0", "sum": "SumBackward0", "mean": "MeanBackward0"}
 _huber_loss = _elementwise("huber_loss", _huber, lambda x, y, delta: (x - y).clip(-delta, delta))
 _smooth_l1 = _elementwise(
     "smooth_l1_loss", lambda x, y, beta: _huber(x, y, beta) / beta, lambda x, y, beta: ((x - y) / beta).clip(-1, 1)
@@ -94,6 +93,8 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
     if weight is None:
         if op is not _l1 or reduction == "mean":
             require_floating(op.name, x)
+        if op is _l1:
+            op = op.named(op.name, _L1_GRAD_FNS.get(reduction))
         return apply_wide(op, x, y, setting, _checked(reduction))
     if weight.shape != x.shape:
         raise ValueError(f"the weight {list(weight.shape)} and the input {list(x.shape)} must have the same size")
@@ -175,13 +176,17 @@ _bce_with_logits = _elementwise(
 )
 
 
+_weighted = _elementwise("weighted", lambda x, y, _: x * y, lambda x, y, _: y, lambda x, y, _: x)
+
+
 def _binary(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: str, weight: Tensor | None) -> Tensor:
     if input._array.shape != target._array.shape:
         raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
     if weight is None:
         return apply_wide(op, input, target, setting, _checked(reduction))
     weight = cast(weight, input._array.dtype).expand(input.shape)
-    return _reduced(apply(op, input, target, setting, "none") * weight, _checked(reduction))  # type: ignore[no-any-return]
+    losses = apply(op, input, target, setting, "none")
+    return apply_wide(_weighted.named(op.name), losses, weight, None, _checked(reduction))
 
 
 def binary_cross_entropy(
@@ -269,6 +274,7 @@ def _negative_likelihood_slope(g: Array, labels: Array, weights: Array, reductio
 
 
 _nll = Op("nll_loss", _negative_likelihood, x=_negative_likelihood_slope)
+_spatial_nll = _nll.named("nll_loss", "NllLoss2DBackward0")
 
 
 def _class_rows(x: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int) -> tuple[Tensor, Tensor, Any]:
@@ -301,7 +307,7 @@ def _class_loss(
     log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
     rows, labels, weights = _class_rows(log_p, target, weight, ignore_index)
-    loss = apply_wide(_nll, rows, labels, weights, _checked(reduction))
+    loss = apply_wide(_nll if log_p._array.ndim < 3 else _spatial_nll, rows, labels, weights, _checked(reduction))
     if smoothing:
         uniform = -(rows if weight is None else rows * weight).mean(1).where(labels >= 0, 0)
         uniform = (

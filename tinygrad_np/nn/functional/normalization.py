@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,10 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, unchanged
-from ...ops.arguments import Dims, Shape, apply_wide, integers, require_floating, require_same_dtype
+from ...ops.arguments import Dims, Shape, apply_wide, integers, promote, require_floating, require_same_dtype
 from ...ops.reduction import average, count, total
 
-__all__ = ["batch_norm", "layer_norm", "normalize"]
+__all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
 
 
 def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, shared: bool) -> tuple[Array, ...]:
@@ -42,6 +43,17 @@ def _standardize_slopes(g: Array, weight: Array, centred: Array, scale: Array, d
 standardize = Op("standardize", _standardize, keeps=("centred", "scale", "mean", "variance"), joint=_standardize_slopes)
 _batch_norm = standardize.named("batch_norm", "NativeBatchNormBackward0")
 _layer_norm = standardize.named("layer_norm", "NativeLayerNormBackward0")
+
+
+_group_norm = standardize.named("group_norm", "NativeGroupNormBackward0")
+_ungroup = Op(
+    "reshape",
+    lambda x, size: x.reshape(size),
+    grad_fn=_group_norm.grad_fn,
+    is_view=True,
+    x=lambda g, shape: g.reshape(shape),
+)
+_at_least = Op("clamp", np.maximum, x=unchanged)  # as in PyTorch, the gradient passes the limit
 
 
 def check_statistics(name: str, input: Tensor, shape: Shape, *tensors: Tensor | None) -> None:
@@ -83,6 +95,8 @@ def batch_norm(
         raise ValueError(f"batch_norm() needs 2 or more dims and a positive eps, got shape {list(shape)} and {eps}")
     check_statistics("batch_norm", input, shape[1:2], running_mean, running_var, weight, bias)
     weight, bias = per_channel(weight, ndim), per_channel(bias, ndim)
+    if not input._array.flags.c_contiguous:
+        input = input.contiguous()
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
@@ -141,6 +155,54 @@ def layer_norm(
     """Standardises each sample over its last dims."""
     dims = trailing_dims("layer_norm", input, normalized_shape, weight, bias)
     return apply_wide(_layer_norm, input.contiguous(), weight, bias, dims, float(eps), False)
+
+
+def group_norm(
+    input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardises each sample over each of `num_groups` groups of channels (dim 1)."""
+    shape = input.shape
+    if len(shape) < 2 or num_groups < 1 or shape[1] % num_groups:
+        raise RuntimeError(f"group_norm() can't split the channels of shape {list(shape)} into {num_groups} groups")
+    check_statistics("group_norm", input, shape[1:2], weight, bias)
+    group = num_groups, shape[1] // num_groups
+    weight, bias = (None if each is None else each.reshape(*group, 1) for each in (weight, bias))
+    grouped = input.contiguous().reshape(shape[0], *group, math.prod(shape[2:]))
+    return apply(_ungroup, apply_wide(_group_norm, grouped, weight, bias, (2, 3), float(eps), False), tuple(shape))
+
+
+def _by_root_mean_square(x: Array, weight: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
+    scale = 1 / np.sqrt(average(x * x, dims) + eps)
+    return x * scale if weight is None else x * scale * weight, scale
+
+
+def _root_mean_square_slopes(g: Array, x: Array, weight: Array, scale: Array, dims: Shape) -> tuple[Array, Array]:
+    unit, inner = x * scale, g if weight is None else g * weight
+    return (inner - unit * average(inner * unit, dims)) * scale, g * unit
+
+
+_rms_norm = Op(
+    "rms_norm", _by_root_mean_square, grad_fn="MulBackward0", keeps=("scale",), joint=_root_mean_square_slopes
+)
+
+
+def rms_norm(
+    input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    """Divides each sample by its root mean square over its last dims."""
+    dims = trailing_dims("rms_norm", input, normalized_shape, weight)
+    eps = np.finfo(np.promote_types(input._array.dtype, np.float32)).eps if eps is None else eps
+    return apply_wide(_rms_norm, input.contiguous(), weight, dims, float(eps))
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between the vectors along `dim`. A norm counts as at least `eps`."""
+    x1, x2 = promote(x1, x2)
+    if x1.shape != x2.shape:
+        shape = (x1.detach() == x2).shape
+        x1, x2 = x1.expand(shape), x2.expand(shape)
+    first, second = (x / apply(_at_least, x.norm(2, dim, keepdim=True), eps) for x in (x1, x2))
+    return first.mul(second).sum(dim)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None) -> Tensor:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 from ... import dtypes
 from ..._tensor import Tensor
 from ...devices import Device
-from ...ops.arguments import refuse
+from ...ops.arguments import axis, refuse
 from ...ops.creation import zeros
 from .. import functional as F
 from .. import init
@@ -16,7 +17,7 @@ from ..functional.layers import check_probability, padding_row
 from ..parameter import Parameter
 from .module import Module
 
-__all__ = ["Dropout", "Embedding", "Flatten", "Identity", "Linear"]
+__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
 
 
 class Identity(Module):
@@ -43,16 +44,30 @@ class Flatten(Module):
         return self._describe("start_dim", "end_dim")
 
 
+class Unflatten(Module):
+    """Splits one dim into several."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__()
+        self.dim, self.unflattened_size = dim, unflattened_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        shape, dim = input.shape, axis(self.dim, input.ndim)
+        known = math.prod(size for size in self.unflattened_size if size != -1)
+        sizes = [shape[dim] // max(known, 1) if size == -1 else size for size in self.unflattened_size]
+        if math.prod(sizes) != shape[dim]:
+            raise RuntimeError(f"sizes {self.unflattened_size} don't multiply up to dim {dim} of shape {list(shape)}")
+        return input.reshape(*shape[:dim], *sizes, *shape[dim + 1 :])
+
+    def extra_repr(self) -> str:
+        return self._describe("dim", "unflattened_size")
+
+
 class Weighted(Module):
     """A layer with a weight and, optionally, a bias."""
 
     weight: Parameter
     bias: Parameter | None
-
-    def _add_parameter(
-        self, name: str, shape: Any, device: Device, dtype: dtypes.dtype | None, wanted: bool = True
-    ) -> None:
-        self.register_parameter(name, Parameter(zeros(shape, device=device, dtype=dtype)) if wanted else None)
 
     def reset_parameters(self) -> None:
         """Draws both from ±1 / sqrt(fan_in)."""
@@ -87,19 +102,35 @@ class Linear(Weighted):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
-class Dropout(Module):
-    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
-
+class _Dropout(Module):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         check_probability(p)
         self.p, self.inplace = p, inplace
 
+    def extra_repr(self) -> str:
+        return self._describe("p", "inplace")
+
+
+class Dropout(_Dropout):
+    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.training, self.inplace)
 
-    def extra_repr(self) -> str:
-        return self._describe("p", "inplace")
+
+class Dropout1d(_Dropout):
+    """Dropout of whole channels of (N, C, L) signals."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout1d(input, self.p, self.training, self.inplace)
+
+
+class Dropout2d(_Dropout):
+    """Dropout of whole channels of (N, C, H, W) images."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.dropout2d(input, self.p, self.training, self.inplace)
 
 
 class Embedding(Module):
@@ -154,6 +185,5 @@ class Embedding(Module):
         return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
 
     def extra_repr(self) -> str:
-        defaults = {"padding_idx": None, "max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
-        changed = [f"{name}={getattr(self, name)}" for name, usual in defaults.items() if getattr(self, name) != usual]
+        changed = self._changed(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
         return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *changed])

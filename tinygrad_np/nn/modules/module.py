@@ -12,9 +12,12 @@ from ... import dtypes
 from ..._tensor import Tensor, conversion_target
 from ...core.hooks import RemovableHandle
 from ...core.modes import no_grad
+from ...devices import Device
 from ...ops.arguments import public
+from ...ops.creation import zeros
 from ...ops.inplace import clear_grads
 from ..parameter import Parameter
+from .backward_hooks import BackwardHook, WatchedCall
 from .members import Members
 
 __all__ = ["Module"]
@@ -41,7 +44,7 @@ class Module:
         self._names: dict[str, dict[str, None]] = {"parameter": {}, "buffer": {}, "module": {}}  # ordered sets
         self._non_persistent: set[str] = set()
         self._forward_pre_hooks: dict[object, tuple[Callable[..., Any], bool]] = {}
-        self._forward_hooks: dict[object, tuple[Callable[..., Any], bool, bool]] = {}
+        self._forward_hooks: dict[object, tuple[Any, bool, bool]] = {}
         self.training = True
 
     # Calling
@@ -58,6 +61,8 @@ class Module:
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output, failed = None, True
+        backward_hooks = [each.hook for each, *_ in self._forward_hooks.values() if isinstance(each, BackwardHook)]
+        watched = WatchedCall(self, backward_hooks) if backward_hooks else None
         try:
             for hook, with_kwargs in list(self._forward_pre_hooks.values()):
                 changed = hook(self, args, kwargs) if with_kwargs else hook(self, args)
@@ -65,13 +70,14 @@ class Module:
                     args, kwargs = (
                         changed if with_kwargs else (changed if type(changed) is tuple else (changed,), kwargs)
                     )
+            args = watched.inputs(args) if watched else args
             output, failed = self.forward(*args, **kwargs), False
         finally:
             for hook, with_kwargs, always_call in list(self._forward_hooks.values()):
-                if always_call or not failed:
+                if (always_call or not failed) and not isinstance(hook, BackwardHook):
                     changed = hook(self, args, kwargs, output) if with_kwargs else hook(self, args, output)
                     output = output if changed is None else changed
-        return output
+        return watched.outputs(output) if watched else output
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
@@ -84,6 +90,10 @@ class Module:
     ) -> RemovableHandle:
         """Calls `hook(module, args, output)` after each forward. It may return a new output."""
         return RemovableHandle(self._forward_hooks, (hook, with_kwargs, always_call), prepend)
+
+    def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_input, grad_output)` in each backward pass. It may return a new `grad_input`."""
+        return RemovableHandle(self._forward_hooks, (BackwardHook(hook), False, False), prepend)
 
     # Members
 
@@ -122,6 +132,11 @@ class Module:
         """Adds a parameter, as assigning one to an attribute does."""
         self._register("parameter", name, param)
 
+    def _add_parameter(
+        self, name: str, shape: Any, device: Device, dtype: dtypes.dtype | None, wanted: bool = True
+    ) -> None:
+        self.register_parameter(name, Parameter(zeros(shape, device=device, dtype=dtype)) if wanted else None)
+
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds state that isn't trained. A persistent buffer is part of the state dict."""
         self._register("buffer", name, tensor)
@@ -157,6 +172,15 @@ class Module:
     if TYPE_CHECKING:  # `register_buffer` and its like make attributes that no class declares
 
         def __getattr__(self, name: str) -> Any: ...
+
+    def get_submodule(self, target: str) -> Module:
+        """The module with a dotted name, such as "encoder.layers.0"."""
+        module = self
+        for name in target.split(".") if target else ():
+            module = getattr(module, name)
+            if not isinstance(module, Module):
+                raise AttributeError(f"`{name}` is not an nn.Module")
+        return module
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
@@ -255,6 +279,10 @@ class Module:
     def cpu(self) -> Self:
         return self
 
+    def cuda(self, device: object = None) -> Self:
+        """Raises: there is only the CPU."""
+        return self.to("cuda")
+
     def half(self) -> Self:
         return self.to(dtypes.float16)
 
@@ -325,6 +353,10 @@ class Module:
 
     def _describe(self, *attributes: str) -> str:
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in attributes)
+
+    def _changed(self, **defaults: Any) -> list[str]:
+        found = {name: getattr(self, name, usual) for name, usual in defaults.items()}
+        return [f"{name}={value}" for name, value in found.items() if value != defaults[name]]
 
     def _child_lines(self) -> list[str]:
         return [f"({name}): {child!r}" for name, child in self._modules.items()]

@@ -14,7 +14,7 @@ from .. import functional as F
 from .. import init
 from .linear import Weighted
 
-__all__ = ["BatchNorm1d", "LayerNorm"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm"]
 
 
 class _Norm(Weighted):
@@ -92,6 +92,41 @@ class BatchNorm1d(_BatchNorm):
     _input_dims = (2, 3)
 
 
+class BatchNorm2d(_BatchNorm):
+    """Standardises each channel of an (N, C, H, W) batch, and keeps running statistics for evaluation."""
+
+    _input_dims = (4,)
+
+
+class GroupNorm(_Norm):
+    """Standardises each sample over each group of channels."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        if num_channels % num_groups:
+            raise ValueError(f"num_channels ({num_channels}) must be divisible by num_groups ({num_groups})")
+        self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        self._add_affine(num_channels, affine, bias, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_groups}, {self.num_channels}, {self._describe('eps', 'affine')}, bias={self.bias is not None}"
+        )
+
+
 class LayerNorm(_Norm):
     """Standardises each sample over its last dims."""
 
@@ -120,3 +155,26 @@ class LayerNorm(_Norm):
             f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={self.elementwise_affine}, "
             f"bias={self.bias is not None}"
         )
+
+
+class RMSNorm(_Norm):
+    """Divides each sample by its root mean square over its last dims."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape = integers((normalized_shape,))
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self._add_affine(self.normalized_shape, elementwise_affine, False, device, dtype)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+    def extra_repr(self) -> str:
+        return f"{self.normalized_shape}, {self._describe('eps', 'elementwise_affine')}"

@@ -1,5 +1,6 @@
-"""Operations on all of a model's parameters at once."""
+"""Operations on all of a model's parameters at once, and on batches of sequences."""
 
+from . import rnn
 from .parameters import clip_grad_norm_, clip_grad_value_, parameters_to_vector, vector_to_parameters
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "vector_to_parameters"]
+__all__ = ["clip_grad_norm_", "clip_grad_value_", "parameters_to_vector", "rnn", "vector_to_parameters"]

@@ -1,0 +1,158 @@
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..._tensor import Tensor
+from ...core import Array, Op, apply, run, wrap
+from ...dtypes import NumpyDtype, float32
+from ...ops.arguments import cast, dense, require_floating, require_same_dtype
+from ...ops.products import as_rows
+from ...ops.reduction import largest, total
+from ...ops.shape import cat
+from .layers import dropout
+from .spatial import blocks
+
+__all__ = ["scaled_dot_product_attention"]
+
+_KEPT_SCORES = 2**19  # with more scores than this, backward finds them again, a block of queries at a time
+_LEAST_QUERIES = 64  # in a block, for its matrix products to be efficient
+
+
+def _row_totals(x: Array) -> Array:
+    return total(as_rows(x), (1,), True).reshape(*x.shape[:-1], 1)
+
+
+def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
+    """softmax(query @ key.T * scale + mask), but 0 for a query that may look nowhere."""
+    scores = dense((query * scale) @ key.mT)
+    if mask is not None:
+        scores += mask
+    if scores.size:
+        scores -= np.maximum(largest(scores, (scores.ndim - 1,), True), np.finfo(scores.dtype).min)
+    np.exp(scores, out=scores)
+    scores *= 1 / np.maximum(_row_totals(scores), 1)  # the largest term is 1, unless all are 0
+    return scores
+
+
+def _weight_slopes(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
+    by_score = g * out
+    by_score = by_score - out * _row_totals(by_score)
+    return (by_score @ key) * scale, (by_score.mT @ query) * scale, by_score
+
+
+_weights = Op("attention_weights", _find_weights, grad_fn="SoftmaxBackward0", joint=_weight_slopes)
+
+
+def _attention_slopes(g: Array, query: Array, key: Array, mask: Array, scale: float, value: Array) -> tuple[Array, ...]:
+    weights = _weights(query, key, mask, scale)
+    return *_weight_slopes(g @ value.mT, weights, query, key, scale), None, weights.mT @ g
+
+
+_GRAD_FN = "ScaledDotProductFlashAttentionForCpuBackward0"
+_lean_attention = Op(
+    "attention",
+    lambda query, key, mask, scale, value: dense(_find_weights(query, key, mask, scale) @ value),
+    grad_fn=_GRAD_FN,
+    joint=_attention_slopes,
+)
+_mix = Op(
+    "attention",
+    lambda weights, value: dense(weights @ value),
+    grad_fn=_GRAD_FN,
+    weights=lambda g, value: g @ value.mT,
+    value=lambda g, weights: weights.mT @ g,
+)
+
+
+def _hide_future(first: int, queries: int, keys: int, dtype: NumpyDtype) -> Any:
+    hidden = np.arange(keys) > np.arange(first, first + queries)[:, None]
+    return np.where(hidden, dtype.type(-np.inf), dtype.type(0))
+
+
+def causal_mask(first: int, queries: int, keys: int, dtype: NumpyDtype) -> Tensor:
+    """-inf where a key comes after a query, and 0 elsewhere. The queries count from `first`."""
+    return wrap(run(_hide_future, first, queries, keys, dtype))
+
+
+def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
+    """A mask to add to the scores: -inf where a boolean one is True."""
+    if hidden._array.dtype == bool:
+        return like.new_zeros(hidden.shape).masked_fill(hidden, -math.inf)
+    return cast(require_floating("an attention mask", hidden), like._array.dtype)
+
+
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    return apply(_weights, query, key, mask, scale)
+
+
+def _attend_in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float, is_causal: bool
+) -> Tensor:
+    """Takes memory for one block's scores, and skips the keys that a causal block can't see."""
+    *batch, queries, _ = query.shape
+    keys, outputs = key.shape[-2], []
+    each = math.prod(batch) * keys
+    for rows in blocks(queries, each, max(_KEPT_SCORES, each * _LEAST_QUERIES)):
+        seen = min(rows.stop, keys) if is_causal else keys
+        part = mask if mask is None or mask.shape[-2] == 1 else mask[..., rows, :]
+        if is_causal:
+            part = causal_mask(rows.start, rows.stop - rows.start, seen, query._array.dtype)
+        outputs.append(
+            apply(_lean_attention, query[..., rows, :], key[..., :seen, :], part, scale, value[..., :seen, :])
+        )
+    return cat(outputs, -2)
+
+
+def _check_shapes(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> None:
+    q, k, v = (each._array.shape for each in (query, key, value))
+    if min(map(len, (q, k, v))) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
+        raise RuntimeError(
+            f"attention takes a query (..., L, E), a key (..., S, E) and a value (..., S, V), got {q}, {k} and {v}"
+        )
+    if mask is not None and (mask.ndim < 2 or mask.shape[-2] not in (1, q[-2]) or mask.shape[-1] not in (1, k[-2])):
+        raise RuntimeError(f"a mask of shape {list(mask.shape)} doesn't fit {q[-2]} queries and {k[-2]} keys")
+
+
+def _share_heads(x: Tensor, heads: int) -> Tensor:
+    if heads % x.shape[-3]:
+        raise RuntimeError(f"the {x.shape[-3]} heads of the key and the value must divide the {heads} of the query")
+    return x.unsqueeze(-3).expand(*x.shape[:-2], heads // x.shape[-3], -1, -1).flatten(-4, -3)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """softmax(query @ key.T / sqrt(E) + attn_mask) @ value. A boolean mask is True where a query may look."""
+    require_same_dtype("attention", require_floating("attention", query), key, value)
+    _check_shapes(query, key, value, attn_mask)
+    dtype = query._array.dtype
+    if dtype.itemsize < float32.dtype.itemsize:
+        wide = query.float(), key.float(), value.float(), attn_mask, dropout_p, is_causal
+        return cast(scaled_dot_product_attention(*wide, scale=scale, enable_gqa=enable_gqa), dtype)
+    if enable_gqa:
+        key, value = _share_heads(key, query.shape[-3]), _share_heads(value, query.shape[-3])
+    mask = None
+    if attn_mask is not None:
+        mask = additive_mask(~attn_mask if attn_mask._array.dtype == bool else attn_mask, query)
+    *batch, queries, width = query._array.shape
+    keys, scale = key._array.shape[-2], max(width, 1) ** -0.5 if scale is None else float(scale)
+    lean = not dropout_p and math.prod(batch) * queries * keys > _KEPT_SCORES
+    if is_causal and (mask is not None or not lean):
+        future = causal_mask(0, queries, keys, dtype)
+        mask, is_causal = future if mask is None else mask + future, False
+    if lean:
+        return _attend_in_blocks(query, key, value, mask, scale, is_causal)
+    return apply(_mix, dropout(attention_weights(query, key, mask, scale), dropout_p), value)

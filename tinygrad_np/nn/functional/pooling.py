@@ -1,0 +1,224 @@
+"""Pooling. Along each dim, the windows are a table with a column of input positions for each output."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._tensor import Tensor
+from ...core import Op, apply
+from ...ops.arguments import Shape, cast, require_floating
+from .resampling import Blend, adaptive_average, adaptive_windows, resample, spatially_named
+from .spatial import Sizes, blocks, per_dim, repeated, spatial_size
+
+__all__ = [
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
+    "avg_pool2d", "max_pool1d", "max_pool2d",
+]  # fmt: skip
+
+OutputSize = int | Sequence[int | None]  # None keeps the input's size
+
+
+def _sliding_windows(length: int, kernel: int, stride: int, padding: int, dilation: int, ceil_mode: bool) -> Any:
+    """A column of sources for each window, and which of them are inside the input."""
+    span = (kernel - 1) * dilation + 1
+    if padding > kernel // 2:
+        raise RuntimeError(f"pad should be at most half of the kernel size, but got pad={padding} and size={kernel}")
+    count = (length + 2 * padding - span + (stride - 1) * ceil_mode) // stride + 1
+    count -= ceil_mode and (count - 1) * stride >= length + padding  # no window starts after the input
+    if count < 1:
+        raise RuntimeError(f"Output size is too small: a window of {span} on a size of {length}, padded by {padding}")
+    sources = np.arange(count) * stride - padding + np.arange(0, span, dilation)[:, None]
+    return sources, (sources >= 0) & (sources < length)
+
+
+def _sliding(
+    size: Shape, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
+) -> tuple[tuple[Any, ...], ...]:
+    """The arguments of `_sliding_windows` for each dim."""
+    dims = len(size)
+    kernel = per_dim("kernel_size", kernel_size, dims, 1)
+    stride = kernel if stride is None or stride in ((), []) else per_dim("stride", stride, dims, 1)
+    settings = kernel, stride, per_dim("padding", padding, dims, 0), per_dim("dilation", dilation, dims, 1)
+    return tuple(zip(size, *settings, [bool(ceil_mode)] * dims))
+
+
+def _adaptive(size: Shape, output_size: OutputSize) -> tuple[tuple[int, int], ...]:
+    """The arguments of `adaptive_windows` for each dim."""
+    wanted = repeated(output_size, len(size))
+    if len(wanted) != len(size):
+        raise RuntimeError(f"output_size must have {len(size)} entries, got {output_size}")
+    filled = [old if new is None else new for old, new in zip(size, wanted)]
+    return tuple(zip(size, per_dim("output_size", filled, len(size), 0)))
+
+
+# Maximum
+
+
+@functools.lru_cache(maxsize=16)
+def _window_table(windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
+    """(tap, *output): the places in a flattened plane that each window holds. Padding repeats one of the others."""
+    table = np.zeros(1, np.int64)
+    for each in settings:
+        sources, inside = windows(*each)
+        first = np.take_along_axis(sources, inside.argmax(0)[None], 0).clip(0, each[0] - 1)
+        table = np.moveaxis(np.add.outer(table * each[0], np.where(inside, sources, first)), -2, 1)
+        table = table.reshape(len(table) * len(sources), *table.shape[2:])
+    return table
+
+
+def _find_winners(x: Any, windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
+    """Where in the flattened `x` each window has its first largest value, or NaN."""
+    table, area = _window_table(windows, settings), math.prod(x.shape[-len(settings) :])
+    planes, places = x.reshape(-1, area), table.reshape(len(table), table[0].size)
+    rank = (area - places).astype(np.min_scalar_type(area))  # the earliest place ranks highest
+    winners = np.empty((len(planes), places.shape[1]), np.int64)
+    for block in blocks(len(planes), table.size):
+        values = planes[block].take(places, 1)
+        wins = (values == values.max(1, keepdims=True)) | (values != values)
+        ends = np.arange(block.start + 1, block.stop + 1)[:, None] * area
+        np.subtract(ends, (wins * rank).max(1), out=winners[block])
+    return winners.reshape(x.shape[: -len(settings)] + table.shape[1:])
+
+
+def _scatter(values: Any, places: Any, size: Shape) -> Any:
+    out = np.zeros(size, values.dtype)
+    np.add.at(out.reshape(-1), places.reshape(-1), values.reshape(-1))
+    return out
+
+
+_winners = Op("max_pool_indices", _find_winners)
+_pick: Op = Op("take", lambda x, places: x.take(places), x=lambda g, places, shape: _unpick(g, places, shape))
+_unpick: Op = Op("max_unpool", _scatter, values=lambda g, places: _pick(g, places))
+
+
+def _pool_largest(op: Op, input: Tensor, windows: Any, settings: Any, return_indices: bool) -> Any:
+    places = apply(_winners, input, windows, settings)
+    out = apply(op, input, places)
+    return (out, places % math.prod(each[0] for each in settings)) if return_indices else out
+
+
+def _max_pool(dims: int, input: Tensor, *settings: Any, return_indices: bool) -> Any:
+    op = spatially_named(_pick, "max_pool", dims, "WithIndices")
+    windows = _sliding(spatial_size(op.name, input, dims), *settings)
+    return _pool_largest(op, input, _sliding_windows, windows, return_indices)
+
+
+def _adaptive_max_pool(dims: int, input: Tensor, output_size: OutputSize, return_indices: bool) -> Any:
+    op = spatially_named(_pick, "adaptive_max_pool", dims)
+    windows = _adaptive(spatial_size(op.name, input, dims), output_size)
+    return _pool_largest(op, input, adaptive_windows, windows, return_indices)
+
+
+def max_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest value in each window of (N, C, L) signals. In a tie, the first gets the gradient."""
+    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=return_indices)
+
+
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest value in each window of (N, C, H, W) images. In a tie, the first gets the gradient."""
+    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=return_indices)
+
+
+def adaptive_max_pool1d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """`max_pool1d` with the windows that give `output_size`."""
+    return _adaptive_max_pool(1, input, output_size, return_indices)
+
+
+def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """`max_pool2d` with the windows that give `output_size`."""
+    return _adaptive_max_pool(2, input, output_size, return_indices)
+
+
+# Average
+
+
+@functools.lru_cache(maxsize=64)
+def _sliding_average(settings: tuple[Any, ...], count_include_pad: bool, divisor: int | None) -> Blend:
+    (sources, inside), (length, _, _, padding, *_) = _sliding_windows(*settings), settings
+    counted = sources < length + padding if count_include_pad else inside
+    return Blend(length, sources, inside / (divisor or counted.sum(0)))
+
+
+def _avg_pool(
+    dims: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Tensor:
+    if divisor == 0:
+        raise RuntimeError("divisor must be not zero")
+    windows = _sliding(spatial_size(f"avg_pool{dims}d", input, dims), kernel_size, stride, padding, 1, ceil_mode)
+    divisors = [divisor, *[divisor and 1] * (dims - 1)]
+    blends = [_sliding_average(each, count_include_pad, by) for each, by in zip(windows, divisors)]
+    if input.is_floating_point():
+        return resample("avg_pool", input, blends)
+    # Integers are truncated, but three thirds must make a whole.
+    return cast(resample("avg_pool", input.double(), blends).round(decimals=6), input._array.dtype)
+
+
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window of (N, C, L) signals."""
+    return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window of (N, C, H, W) images."""
+    return _avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+def _adaptive_avg_pool(dims: int, input: Tensor, output_size: OutputSize) -> Tensor:
+    name = f"adaptive_avg_pool{dims}d"
+    windows = _adaptive(spatial_size(name, require_floating(name, input), dims), output_size)
+    if all(size == 1 for _, size in windows):
+        return input.mean(tuple(range(-dims, 0)), keepdim=True)
+    return resample("adaptive_avg_pool", input, [adaptive_average(*each) for each in windows])
+
+
+def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """`avg_pool1d` with the windows that give `output_size`."""
+    return _adaptive_avg_pool(1, input, output_size)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
+    """`avg_pool2d` with the windows that give `output_size`."""
+    return _adaptive_avg_pool(2, input, output_size)

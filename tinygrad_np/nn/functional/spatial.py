@@ -1,0 +1,42 @@
+"""What the layers that slide over a signal or an image share. Each works for any number of spatial dims."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from ..._tensor import Tensor
+from ...ops.arguments import Shape, require_tensor
+
+Sizes: TypeAlias = int | Sequence[int]  # one for all the spatial dims, or one for each
+CACHE_ELEMENTS = 2**17  # what a kernel works on at a time, so that its temporaries stay in the processor's cache
+
+
+def repeated(value: Any, dims: int) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, Iterable) else (value,) * dims
+
+
+def per_dim(what: str, value: Sizes, dims: int, least: int) -> Shape:
+    """A setting as one checked integer for each spatial dim."""
+    sizes = tuple(map(operator.index, repeated(value, 1)))
+    if len(sizes) not in (1, dims) or min(sizes) < least:
+        raise RuntimeError(f"{what} must be one or {dims} integers of at least {least}, got {value}")
+    return sizes * (dims // len(sizes))
+
+
+def spatial_size(name: str, input: Tensor, dims: int) -> Shape:
+    """The last `dims` sizes of an input that has channels, and may have a batch."""
+    shape: Shape = require_tensor(name, input)._array.shape
+    if len(shape) - dims not in (1, 2) or 0 in shape[-dims:]:
+        raise RuntimeError(
+            f"Expected {dims + 1}D (unbatched) or {dims + 2}D (batched) input to {name}, with no empty spatial dim, "
+            f"but got input of size: {list(shape)}"
+        )
+    return shape[-dims:]
+
+
+def blocks(count: int, each: int, budget: int = CACHE_ELEMENTS) -> list[slice]:
+    """Splits `count` items of `each` elements into runs of about `budget` elements."""
+    step = max(budget // max(each, 1), 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -1,0 +1,289 @@
+"""Recurrent layers, and their single steps as cells."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from ... import dtypes
+from ..._tensor import Tensor
+from ...core import is_tensor
+from ...devices import Device
+from ...ops.arguments import apply_wide, require_floating, require_same_dtype
+from ...ops.shape import cat, stack
+from .. import functional as F
+from .. import init
+from ..functional.layers import check_probability
+from ..functional.recurrent import CELLS, scan
+from ..utils.rnn import PackedSequence
+from .module import Module
+
+__all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
+
+State = list[Tensor]  # [h], or for an LSTM [h, c]
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+
+
+def _plain_mode(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"Unknown nonlinearity '{nonlinearity}'. Select from 'tanh' or 'relu'.")
+    return f"RNN_{nonlinearity.upper()}"
+
+
+class _Recurrent(Module):
+    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool, proj_size: int = 0) -> None:
+        super().__init__()
+        self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
+        self.bias, self.proj_size = bias, proj_size
+
+    def _add_weights(self, suffix: str, inputs: int, device: Device, dtype: dtypes.dtype | None) -> None:
+        rows = CELLS[self.mode].gates * self.hidden_size
+        bias, projection = self.bias and (rows,), self.proj_size and (self.proj_size, self.hidden_size)
+        shapes = (rows, inputs), (rows, self.proj_size or self.hidden_size), bias, bias, projection
+        for name, shape in zip(_WEIGHTS, shapes):
+            if shape:
+                self._add_parameter(name + suffix, shape, device, dtype)
+
+    def reset_parameters(self) -> None:
+        """Draws everything from ±1 / sqrt(hidden_size)."""
+        bound = max(self.hidden_size, 1) ** -0.5
+        for parameter in self.parameters():
+            init.uniform_(parameter, -bound, bound)
+
+    def _first_state(self, input: Tensor, hx: Any, *leading: int) -> State:
+        """`hx`, checked, or zeros."""
+        if input.shape[-1] != self.input_size:
+            raise RuntimeError(
+                f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {input.shape[-1]}"
+            )
+        widths = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.mode == "LSTM")
+        shapes = [(*leading, width) for width in widths]
+        if hx is None:
+            return [input.new_zeros(shape) for shape in shapes]
+        state = [hx] if is_tensor(hx) else list(hx)
+        found = [tuple(each.shape) for each in state]
+        if found != shapes:
+            raise RuntimeError(f"Expected hidden sizes {shapes} for an input of shape {list(input.shape)}, got {found}")
+        return state
+
+    def _run(self, x: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
+        """The outputs for x (time, batch, feature), and the last state."""
+        *weights, projection = (getattr(self, name + suffix, None) for name in _WEIGHTS)
+        require_same_dtype(type(self).__name__, require_floating(type(self).__name__, x), *weights, *state)
+        h, c, steps = state[0], state[1] if state[1:] else None, len(x)
+        out = apply_wide(scan, x, h, c, *weights, self.mode)
+        outputs, rest = (out, []) if c is None else (out[:steps], [out[steps]])
+        if projection is not None:
+            outputs = F.linear(outputs, projection)
+        return outputs, [outputs[-1], *rest]
+
+    def _summary(self, **defaults: Any) -> str:
+        return ", ".join([f"{self.input_size}, {self.hidden_size}", *self._changed(**defaults)])
+
+
+def _returned(state: State) -> Any:
+    return tuple(state) if state[1:] else state[0]
+
+
+class _Cell(_Recurrent):
+    def __init__(
+        self, mode: str, input_size: int, hidden_size: int, bias: bool, device: Device, dtype: dtypes.dtype | None
+    ) -> None:
+        super().__init__(mode, input_size, hidden_size, bias)
+        if not bias:
+            self.bias_ih = self.bias_hh = None
+        self._add_weights("", input_size, device, dtype)
+        self.reset_parameters()
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        if input.ndim not in (1, 2):
+            raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.ndim}D instead")
+        state = self._first_state(input, hx, *input.shape[:-1])
+        if input.ndim == 1:
+            _, state = self._run(input[None, None], [each[None] for each in state], "")
+            return _returned([each[0].clone() for each in state])
+        return _returned([each.clone() for each in self._run(input[None], state, "")[1]])
+
+    def extra_repr(self) -> str:
+        return self._summary(bias=True, nonlinearity="tanh")
+
+
+class RNNCell(_Cell):
+    """One step of an `RNN`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, bias, device, dtype)
+        self.nonlinearity = nonlinearity
+
+
+class LSTMCell(_Cell):
+    """One step of an `LSTM`. It takes and returns (h, c)."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__("LSTM", input_size, hidden_size, bias, device, dtype)
+
+
+class GRUCell(_Cell):
+    """One step of a `GRU`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__("GRU", input_size, hidden_size, bias, device, dtype)
+
+
+class _Layers(_Recurrent):
+    """A stack of layers. Each runs over spans of time in which the batch has one size; a plain batch is one span."""
+
+    _mode: str
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+    ) -> None:
+        super().__init__(self._mode, input_size, hidden_size, bias, proj_size)
+        check_probability(dropout)
+        if min(input_size, hidden_size, num_layers) < 1:
+            raise ValueError(f"sizes must be greater than zero, got {input_size=}, {hidden_size=} and {num_layers=}")
+        if not 0 <= proj_size < (hidden_size if self.mode == "LSTM" else 1):
+            raise ValueError(f"proj_size is only for an LSTM, and must be smaller than hidden_size; got {proj_size}")
+        if dropout and num_layers == 1:
+            warnings.warn("dropout acts between layers, so it expects num_layers greater than 1", stacklevel=2)
+        self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, float(dropout)
+        self.bidirectional = bidirectional
+        for layer in range(num_layers):
+            inputs = (proj_size or hidden_size) * (1 + bidirectional) if layer else input_size
+            for suffix in self._suffixes(layer):
+                self._add_weights(suffix, inputs, device, dtype)
+        self.reset_parameters()
+
+    def _suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
+
+    def flatten_parameters(self) -> None:
+        """Does nothing: in PyTorch it prepares the weights for a GPU."""
+
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        if isinstance(input, PackedSequence):
+            return self._forward_packed(input, hx)
+        if input.ndim not in (2, 3):
+            raise ValueError(f"{type(self).__name__}: Expected input to be 2D or 3D, got {input.ndim}D instead")
+        batched = input.ndim == 3
+        x = input.transpose(0, 1) if self.batch_first and batched else input
+        if not len(x):
+            raise RuntimeError("Expected sequence length to be larger than 0 in RNN")
+        state = self._first_state(input, hx, self.num_layers * (1 + self.bidirectional), *x.shape[1:-1])
+        if batched:
+            (out,), state = self._run_layers([x], state)
+            return out.transpose(0, 1) if self.batch_first else out, _returned(state)
+        (out,), state = self._run_layers([x.unsqueeze(1)], [each.unsqueeze(1) for each in state])
+        return out.squeeze(1), _returned([each.squeeze(1) for each in state])
+
+    def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        data, batch_sizes, order, inverse = input
+        if data.ndim != 2:
+            raise RuntimeError(f"packed data must have 2 dimensions, got shape {list(data.shape)}")
+        shapes = [(len(list(steps)), batch) for batch, steps in itertools.groupby(batch_sizes.tolist())]
+        parts = data.split([steps * batch for steps, batch in shapes])
+        state = self._first_state(data, hx, self.num_layers * (1 + self.bidirectional), shapes[0][1])
+        spans, state = self._run_layers(
+            [part.reshape(*shape, -1) for part, shape in zip(parts, shapes)], _reordered(state, order)
+        )
+        return input._replace(data=cat([span.flatten(0, 1) for span in spans])), _returned(_reordered(state, inverse))
+
+    def _run_layers(self, spans: list[Tensor], first: State) -> tuple[list[Tensor], State]:
+        last: list[State] = []
+        for layer in range(self.num_layers):
+            if layer:
+                spans = [F.dropout(span, self.dropout, self.training) for span in spans]
+            directions = []
+            for backwards, suffix in enumerate(self._suffixes(layer)):
+                state = [each[len(last)] for each in first]
+                outputs, state = self._run_spans(_reversed(spans) if backwards else spans, state, suffix)
+                directions.append(_reversed(outputs) if backwards else outputs)
+                last.append(state)
+            spans = [cat(pair, 2) for pair in zip(*directions)] if self.bidirectional else directions[0]
+        return spans, [stack(each) for each in zip(*last)]
+
+    def _run_spans(self, spans: Sequence[Tensor], state: State, suffix: str) -> tuple[list[Tensor], State]:
+        """Sequences that a span leaves out keep their state."""
+        outputs, batch = [], len(state[0])
+        for span in spans:
+            active, pieces = span.shape[1], []
+            running = state if active == batch else [each[:active] for each in state]
+            for piece in span.split(1) if self.proj_size else [span]:  # a projection comes between the steps
+                piece, running = self._run(piece, running, suffix)
+                pieces.append(piece)
+            outputs.append(cat(pieces) if pieces[1:] else pieces[0])
+            state = running if active == batch else [cat([new, old[active:]]) for new, old in zip(running, state)]
+        return outputs, state
+
+    def extra_repr(self) -> str:
+        return self._summary(proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
+
+
+def _reversed(spans: list[Tensor]) -> list[Tensor]:
+    return [span.flip(0) for span in reversed(spans)]
+
+
+def _reordered(state: State, order: Tensor | None) -> State:
+    return state if order is None else [each.index_select(1, order) for each in state]
+
+
+class RNN(_Layers):
+    """h = tanh(W_ih x + b_ih + W_hh h + b_hh) at each step, or the same with "relu". Returns (outputs, h)."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        self._mode, self.nonlinearity = _plain_mode(nonlinearity), nonlinearity
+        super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
+
+
+class LSTM(_Layers):
+    """Long short-term memory over (T, N, input_size), or a packed batch. Returns (outputs, (h, c))."""
+
+    _mode = "LSTM"
+
+
+class GRU(_Layers):
+    """Gated recurrent units over (T, N, input_size), or a packed batch. Returns (outputs, h)."""
+
+    _mode = "GRU"

@@ -1,0 +1,115 @@
+"""Batches of sequences of unequal lengths: padded to one length, or packed so that no padding is computed on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._tensor import Tensor
+from ...core import apply, is_tensor, run, wrap
+from ...ops.creation import tensor
+from ...ops.indexing import take
+from ...ops.inplace import put
+
+__all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
+
+
+class _Packed(NamedTuple):
+    data: Tensor
+    batch_sizes: Tensor
+    sorted_indices: Tensor | None
+    unsorted_indices: Tensor | None
+
+
+class PackedSequence(_Packed):
+    """`data` holds the first step of every sequence, longest first, then the second step, and so on.
+
+    `batch_sizes` says how many sequences reach each step. The indices map to and from the batch's own order.
+    """
+
+    def __new__(
+        cls,
+        data: Tensor,
+        batch_sizes: Tensor,
+        sorted_indices: Tensor | None = None,
+        unsorted_indices: Tensor | None = None,
+    ) -> PackedSequence:
+        if unsorted_indices is None and sorted_indices is not None:
+            unsorted_indices = wrap(run(np.argsort, sorted_indices._array))
+        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
+
+    def to(self, *args: Any, **kwargs: Any) -> PackedSequence:
+        return self._replace(data=self.data.to(*args, **kwargs))
+
+
+_pack = take.named("pack_padded_sequence")
+
+
+def _places(batch_sizes: Tensor, order: Tensor | None, batch_first: bool) -> tuple[Tensor, ...]:
+    """The index into a padded batch of each packed row."""
+    steps, rows = map(wrap, run(lambda sizes: np.nonzero(np.arange(sizes[0]) < sizes[:, None]), batch_sizes._array))
+    rows = rows if order is None else order[rows]
+    return (rows, steps) if batch_first else (steps, rows)
+
+
+def _count_above(sizes: Any) -> Any:
+    """How many of `sizes` exceed 0, 1, 2 and so on. It turns lengths into batch sizes, and those back into lengths."""
+    return len(sizes) - np.bincount(sizes).cumsum()[:-1]
+
+
+def pack_padded_sequence(
+    input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence:
+    """Packs the first `lengths[i]` steps of sequence i. The batch is (T, N, ...), or (N, T, ...) if `batch_first`."""
+    listed = [int(each) for each in (lengths.tolist() if is_tensor(lengths) else lengths)]
+    if input.ndim < 2 or not input.numel() or len(listed) != input.shape[not batch_first]:
+        raise RuntimeError(f"can't pack {len(listed)} sequences from shape {list(input.shape)} with {batch_first=}")
+    steps = input.shape[bool(batch_first)]
+    if min(listed) < 1 or max(listed) > steps:
+        raise RuntimeError(f"lengths must be from 1 to the {steps} steps, got {min(listed)} to {max(listed)}")
+    if enforce_sorted and listed != sorted(listed, reverse=True):
+        raise RuntimeError("`lengths` must be sorted in decreasing order, unless you pass `enforce_sorted=False`")
+    order = None if enforce_sorted else tensor(sorted(range(len(listed)), key=lambda at: -listed[at]))
+    batch_sizes = tensor(_count_above(listed))
+    return PackedSequence(apply(_pack, input, *_places(batch_sizes, order, batch_first)), batch_sizes, order)
+
+
+def pad_packed_sequence(
+    sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
+) -> tuple[Tensor, Tensor]:
+    """Undoes `pack_padded_sequence`. Returns the padded batch and the lengths."""
+    data, batch_sizes, order, inverse = sequence
+    steps, lengths = len(batch_sizes), wrap(run(_count_above, batch_sizes._array))
+    if total_length is not None and total_length < steps:
+        raise ValueError(f"total_length={total_length} is less than the longest sequence, which has {steps} steps")
+    size = (total_length or steps, len(lengths))[:: -1 if batch_first else 1]
+    blank = data.new_full((*size, *data.shape[1:]), padding_value)
+    return apply(put, blank, data, *_places(batch_sizes, order, batch_first)), lengths if inverse is None else lengths[
+        inverse
+    ]
+
+
+def pad_sequence(
+    sequences: Tensor | Iterable[Tensor],
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+) -> Tensor:
+    """Stacks tensors of shapes (L, ...), padded to the longest L, as (T, N, ...) or (N, T, ...)."""
+    listed = list(sequences)
+    if not listed or padding_side not in ("left", "right"):
+        raise RuntimeError(f"pad_sequence() takes one or more sequences, and pads left or right, not {padding_side!r}")
+    steps = max(map(len, listed))
+    size = (len(listed), steps) if batch_first else (steps, len(listed))
+    out = listed[0].new_full((*size, *listed[0].shape[1:]), padding_value)
+    for row, each in enumerate(listed):
+        span = slice(len(each)) if padding_side == "right" else slice(steps - len(each), steps)
+        out[(row, span) if batch_first else (span, row)] = each
+    return out
+
+
+def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Packs tensors of shapes (L, ...)."""
+    return pack_padded_sequence(pad_sequence(sequences), list(map(len, sequences)), enforce_sorted=enforce_sorted)
