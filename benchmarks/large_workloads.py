@@ -1,0 +1,111 @@
+"""The convolutional, attention and recurrent benchmark models. `lib` is `torch` or `tinygrad_np`."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+class Classifier:
+    def loss(self, lib):
+        return lib.nn.CrossEntropyLoss()
+
+    def without_dropout(self):
+        return self
+
+
+def labelled_noise(*shape):
+    rng = np.random.default_rng(0)
+    return rng.standard_normal(shape, np.float32), rng.integers(10, size=shape[0])
+
+
+@dataclass(frozen=True)
+class Cnn(Classifier):
+    channels: tuple = (1, 32, 64)
+    kernel: int = 3
+    size: int = 28
+    batch: int = 64
+    dropout: tuple = (0.25, 0.5)
+
+    def data(self):
+        return labelled_noise(self.batch, self.channels[0], self.size, self.size)
+
+    def without_dropout(self):
+        return replace(self, dropout=(0, 0))
+
+    def model(self, lib):
+        nn, (first, second, third) = lib.nn, self.channels
+        pooled = (self.size - 2 * (self.kernel - 1)) // 2
+        return nn.Sequential(
+            *(nn.Conv2d(first, second, self.kernel), nn.ReLU(), nn.Conv2d(second, third, self.kernel), nn.ReLU()),
+            *(nn.MaxPool2d(2), nn.Dropout(self.dropout[0]), nn.Flatten()),
+            *(nn.Linear(third * pooled**2, 128), nn.ReLU(), nn.Dropout(self.dropout[1]), nn.Linear(128, 10)),
+        )
+
+
+@dataclass(frozen=True)
+class Gpt(Classifier):
+    vocabulary: int = 65
+    width: int = 128
+    blocks: int = 4
+    heads: int = 4
+    length: int = 64
+    batch: int = 12
+
+    def data(self):
+        tokens = np.random.default_rng(0).integers(self.vocabulary, size=(self.batch, self.length + 1))
+        return tokens[:, :-1].copy(), tokens[:, 1:].flatten()
+
+    def model(self, lib):
+        nn, width, heads = lib.nn, self.width, self.heads
+
+        class Block(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+                self.out = nn.Linear(width, width)
+                self.mlp = nn.Sequential(
+                    nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+                )
+
+            def forward(self, x):
+                q, k, v = (part.view(*x.shape[:2], heads, -1).transpose(1, 2) for part in self.qkv(x).split(width, 2))
+                mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+                x = x + self.out(mixed.transpose(1, 2).reshape(x.shape))
+                return x + self.mlp(x)
+
+        class Embed(nn.Module):
+            def __init__(self, vocabulary, length):
+                super().__init__()
+                self.token, self.position = nn.Embedding(vocabulary, width), nn.Embedding(length, width)
+
+            def forward(self, tokens):
+                return self.token(tokens) + self.position(lib.arange(tokens.shape[1]))
+
+        return nn.Sequential(
+            Embed(self.vocabulary, self.length),
+            *(Block() for _ in range(self.blocks)),
+            *(nn.LayerNorm(width), nn.Linear(width, self.vocabulary), nn.Flatten(0, 1)),
+        )
+
+
+@dataclass(frozen=True)
+class Recurrent(Classifier):
+    layer: str = "LSTM"
+    features: int = 28
+    hidden: int = 128
+    length: int = 28
+    batch: int = 64
+
+    def data(self):
+        return labelled_noise(self.batch, self.length, self.features)
+
+    def model(self, lib):
+        class LastStep(lib.nn.Module):
+            def forward(self, outputs_and_state):
+                return outputs_and_state[0][:, -1]
+
+        recurrent = getattr(lib.nn, self.layer)(self.features, self.hidden, batch_first=True)
+        return lib.nn.Sequential(recurrent, LastStep(), lib.nn.Linear(self.hidden, 10))
+
+
+LARGE_WORKLOADS = {"cnn": Cnn(), "gpt": Gpt(), "lstm": Recurrent()}
