@@ -94,7 +94,9 @@ def _check_model(model: Module, inputs: Any, tolerances: Tolerances, fast: bool)
         elements = sum(x.numel() for x in tracked.values())
         outputs = sum(out.numel() for out in floating_outputs(call()).values())
         if not outputs:
-            raise ValueError(f"gradcheck has nothing to check: {type(model).__name__} returned no floating-point values")
+            raise ValueError(
+                f"gradcheck has nothing to check: {type(model).__name__} returned no floating-point values"
+            )
         if not fast and (elements > MAX_ELEMENTS or elements * outputs > MAX_ENTRIES):
             raise ValueError(
                 f"checking {outputs:,} outputs by {elements:,} parameter and input elements one at a time is past the "

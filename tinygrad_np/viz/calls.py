@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +21,7 @@ class Call:
     parent: Call | None
     shapes: list[tuple[int, ...]] = field(default_factory=list)  # of the tensors that it returned
 
-    @property
+    @functools.cached_property
     def path(self) -> tuple[Call, ...]:
         """The calls that lead here, outermost first and this one last."""
         path = [self]

@@ -1,35 +1,135 @@
-"""Drawing the graph that made a tensor."""
+"""Drawing the graph that made a tensor, or the graph of a model."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
-import graphviz
-
-from ..engine import nodes_below
-from ..nn import Module
-from .calls import tensors_in
+from .._tensor import Tensor
+from ..autograd.models import arguments, isolated, tensors_in
+from ..core import is_tensor
+from ..core.modes import enable_grad
+from ..engine import grad
+from ..nn import Module, Parameter
+from .folding import collapse
+from .graph import Request, read_graph
+from .picture import compose
 from .render import Drawing
+from .style import to_dot
+from .watching import name_of, watch
+
+Params = Module | Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None
+Known = dict[Tensor, tuple[str, str]]
 
 
-def make_dot(outputs: Any, params: Any = None) -> Drawing:
-    """The graph that made `outputs`."""
-    named = params.named_parameters() if isinstance(params, Module) else dict(params or {}).items()
-    names = {tensor: name for name, tensor in named}
-    dot = Drawing(node_attr={"shape": "box"})
-    for node in nodes_below([each._node or each for each in tensors_in(outputs)]):
-        dot.node(str(id(node)), f"{node.op.name} {list(node.shape)}")
-        for source in node.sources:
-            if source in names:
-                dot.node(str(id(source)), graphviz.escape(names[source]))
-            dot.edge(str(id(source)), str(id(node)))
-    return dot
+class Options(TypedDict, total=False):
+    """What every drawing function takes."""
+
+    show_values: bool  # default False
+    show_grads: bool  # default False
+    depth: int | None  # modules this far below the model become single nodes; default None
+    fold: bool  # draw a repeated block once, with a count; default True
+    max_nodes: int | None  # past this, the middle is cut out; default 300
+    rankdir: str  # "TB" (the default), "LR", "BT" or "RL"
 
 
-def draw(outputs: Any, path: str | PathLike[str], params: Any = None) -> Drawing:
-    """Writes `make_dot`'s drawing as SVG, PNG, PDF or DOT, by the extension of `path`."""
-    dot = make_dot(outputs, params)
-    dot.write(Path(path))
-    return dot
+def _known(params: Params) -> Known:
+    """The name and the kind of each tensor in `params`."""
+    if isinstance(params, Module):
+        known = {buffer: (name, "constant") for name, buffer in params.named_buffers()}
+        return known | {each: (name, "parameter") for name, each in params.named_parameters()}
+    known = {}
+    pairs: Any = params.items() if isinstance(params, Mapping) else params
+    for pair in () if pairs is None else pairs:
+        if not (isinstance(pair, tuple) and len(pair) == 2 and is_tensor(pair[1])):
+            raise TypeError("params must be a Module, or map names to tensors as dict(model.named_parameters()) does")
+        name, tensor = pair
+        known[tensor] = str(name), "parameter" if tensor.requires_grad or isinstance(tensor, Parameter) else "input"
+    return known
+
+
+def _drawing(
+    outputs: Any,
+    known: Known,
+    leaf_grads: Mapping[Tensor, Tensor | None] | None,
+    /,
+    *,
+    show_values: bool = False,
+    show_grads: bool = False,
+    depth: int | None = None,
+    fold: bool = True,
+    max_nodes: int | None = 300,
+    rankdir: str = "TB",
+) -> Drawing:
+    if rankdir not in ("TB", "LR", "BT", "RL"):
+        raise ValueError(f'rankdir must be "TB", "LR", "BT" or "RL", got {rankdir!r}')
+    if (depth is not None and depth < 0) or (max_nodes is not None and max_nodes < 3):
+        raise ValueError(f"depth can't be negative nor max_nodes below 3, got {depth} and {max_nodes}")
+    groups = outputs.items() if isinstance(outputs, Mapping) else [("", outputs)]
+    named = [(str(name), tensor) for name, group in groups for tensor in tensors_in(group)]
+    if not named:
+        hint = "; to draw a model, use draw_model(model, example_input)" if isinstance(outputs, Module) else ""
+        raise TypeError(f"expected a tensor, or a list, tuple or dict of them, got {type(outputs).__name__}{hint}")
+    ops, ends = read_graph(named, Request(known, show_values, show_grads, leaf_grads))
+    if depth is not None:
+        if ops and not any(op.call for op in ops):
+            raise ValueError(
+                "depth needs to know the modules: use draw_model(), or run inside `with viz.watch(model):`"
+            )
+        ops = collapse(ops, ends, depth)
+    return to_dot(compose(ops, ends, fold, max_nodes), rankdir)
+
+
+def make_dot(outputs: Any, params: Params = None, **options: Unpack[Options]) -> Drawing:
+    """The graph that made `outputs` (a tensor, or a list, tuple or dict of them), as a `graphviz.Digraph`.
+
+    `params` names tensors. Module boxes and the numbers of intermediate results need a forward pass under `watch`.
+    """
+    return _drawing(outputs, _known(params), None, **options)
+
+
+def draw(outputs: Any, path: str | PathLike[str], params: Params = None, **options: Unpack[Options]) -> Drawing:
+    """Writes `make_dot`'s drawing as SVG, PNG, PDF or DOT, by the extension of `path`, and returns it."""
+    return make_dot(outputs, params, **options).write(path)
+
+
+def draw_model(
+    model: Module,
+    example_input: Any,
+    path: str | PathLike[str] | None = None,
+    *,
+    loss: Callable[[Any], Tensor] | None = None,
+    **options: Unpack[Options],
+) -> Drawing:
+    """Runs `model` once in its present mode and draws that, with a box for each module. The model is left as it was.
+
+    A tuple is taken as several arguments and a dict as keyword arguments. `loss` is applied to the model's output and
+    drawn too; `show_grads` shows its gradients, without touching any `.grad`.
+    """
+    if not isinstance(model, Module):
+        raise TypeError(f"draw_model() expects a Module, got {type(model).__name__}; to draw a tensor, use draw()")
+    args, kwargs = arguments(example_input, model)
+    inputs = tensors_in([args, kwargs])
+    keywords = {each: name for name, each in kwargs.items() if is_tensor(each)}
+    given = [name_of(each) for each in tensors_in(example_input)]
+    with isolated(model), enable_grad():
+        known = _known(model)
+        for at, each in enumerate(inputs):
+            name = keywords.get(each) or (given[at] if len(given) == len(inputs) else None)
+            known[each] = name or ("input" if len(inputs) == 1 else f"input {at}"), "input"
+        with watch(model, numbers=options.get("show_values", False) or options.get("show_grads", False)):
+            output = model(*args, **kwargs)
+            output = output if loss is None else loss(output)
+        leaf_grads = _gradients(output, list(known)) if options.get("show_grads") else None
+        dot = _drawing(output if loss is None else {"loss": output}, known, leaf_grads, **options)
+    return dot if path is None else dot.write(path)
+
+
+def _gradients(loss: Any, tensors: list[Tensor]) -> dict[Tensor, Tensor | None]:
+    if not is_tensor(loss) or loss.numel() != 1:
+        raise ValueError("show_grads needs one number to differentiate: pass loss=, such as loss=lambda out: out.sum()")
+    tracked = [each for each in tensors if each.requires_grad]
+    if not (tracked and loss.requires_grad):
+        return {}
+    return dict(zip(tracked, grad(loss, tracked, retain_graph=True, allow_unused=True)))
