@@ -89,6 +89,8 @@ class Optimizer:
         for position, group in enumerate(self.param_groups):
             for pack in self._packed(position, group):
                 run(step_pack, self, group, pack)
+                for param in pack.params:
+                    param._counter[0] += 1
         return loss
 
     def _advance(self, group: Group, counts: Counts) -> tuple[float, ...]:
@@ -118,7 +120,7 @@ class Optimizer:
         alike: defaultdict[tuple[Any, ...], list[Tensor]] = defaultdict(list)
         for param in params:
             is_new = self._fill_state(param, buffers)
-            alike[is_new, param.dtype, *(self.state[param][name].item() for name in self.counters)].append(param)
+            alike[is_new, param.dtype, *(self.state[param][name]._array.item() for name in self.counters)].append(param)
         packs = []
         for (is_new, *_), members in alike.items():
             packs.append(Pack(members, [self.state.get(each, {}) for each in members], [*buffers], [*self.counters]))
@@ -219,7 +221,7 @@ class Optimizer:
 
 def step_pack(optimizer: Optimizer, group: Group, pack: Pack) -> None:
     pack.step(type(optimizer).update, optimizer._advance(group, pack.counts))
-    pack.finish_step()
+    pack.store_counts()
 
 
 def blend(average: Array, value: Array, beta: float) -> None:

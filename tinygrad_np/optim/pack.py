@@ -101,15 +101,13 @@ class Pack:
             self.blocks.append((members, rows, Block(arrays, state, scratch[:size], _carved(scratch, arrays))))
 
     def is_in_step(self) -> bool:
-        """Whether the counters still hold what `finish_step` wrote to them."""
+        """Whether the counters still hold what `store_counts` wrote to them."""
         for name, flat in self.counters.items():  # noqa: SIM110
             if flat.tolist().count(self.counts[name]) < len(flat):
                 return False
         return True
 
-    def finish_step(self) -> None:
-        for param in self.params:
-            param._counter[0] += 1
+    def store_counts(self) -> None:
         for name, flat in self.counters.items():
             flat.fill(self.counts[name])
             self.counts[name] = flat.item(0)  # as rounded, so that a run resumed from a state dict is the same run

@@ -1,0 +1,61 @@
+"""`compile`: records a function while it runs, and replays it as native code.
+
+The stages, a file each: record (with trace, translate and tape), simplify, fuse, memory, lower, native, program.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..nn import Module
+from ..ops.arguments import refuse
+from .compiled import Compiled, CompileError, CompileWarning
+
+__all__ = ["CompileError", "CompileWarning", "Compiled", "CompiledModule", "compile"]
+
+
+class CompiledModule(Module):
+    """A module whose forward is compiled. As in PyTorch, the original is its child `_orig_mod`."""
+
+    def __init__(self, module: Module, fullgraph: bool) -> None:
+        super().__init__()
+        self._orig_mod, self.training = module, module.training
+        self.forward = Compiled(module, fullgraph)
+
+    def __getattr__(self, name: str) -> Any:
+        if "_orig_mod" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.forward if name in ("explain", "profile") else self._orig_mod, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "forward" in vars(self) and name != "training":
+            setattr(self._orig_mod, name, value)
+        else:
+            super().__setattr__(name, value)
+
+
+def compile(
+    model: Callable[..., Any] | None = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: Any = "inductor",
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+) -> Any:
+    """Compiles a function, such as a whole training step, or a module.
+
+    A call gives the eager result to within rounding, or runs eagerly with one warning that says why; `fullgraph`
+    makes that an error. `dynamic`, `mode`, `options` and a backend's name are hints that make no difference here.
+    """
+    refuse("compile", backend=callable(backend))
+    if model is None:
+        return functools.partial(compile, fullgraph=fullgraph, disable=disable)
+    if not callable(model):
+        raise TypeError(f"compile() expects a function or a Module, not {type(model).__name__}")
+    if disable:
+        return model
+    return CompiledModule(model, fullgraph) if isinstance(model, Module) else Compiled(model, fullgraph)

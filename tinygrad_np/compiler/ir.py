@@ -1,0 +1,201 @@
+"""What the stages pass along: a list of steps, each reading and writing views of buffers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Values = np.ndarray[Any, np.dtype[Any]]
+Shape = tuple[int, ...]
+
+
+class Kind(Enum):
+    TEMPORARY = auto()  # lives for part of a call
+    CONSTANT = auto()  # holds what it held when it was recorded
+    STATE = auto()  # the memory of a tensor outside the function, such as a parameter
+    PORT = auto()  # filled before a call or read after it: arguments, results, gradients, optimizer settings
+
+
+@dataclass(eq=False)
+class Buffer:
+    size: int
+    kind: Kind = Kind.TEMPORARY
+    memory: Any = None  # its bytes: recorded for constants and state, and planned for the others
+
+
+class View(NamedTuple):
+    """An array within a buffer. The offset and the strides are in bytes."""
+
+    buffer: Buffer
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def fresh(cls, shape: Shape, dtype: np.dtype[Any]) -> View:
+        """All of a new temporary, row by row."""
+        strides = tuple(dtype.itemsize * math.prod(shape[at + 1 :]) for at in range(len(shape)))
+        return cls(Buffer(dtype.itemsize * math.prod(shape)), 0, shape, strides, dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def place(self) -> tuple[Any, ...]:
+        """Equal for two views that have the same bytes at every index."""
+        steps = tuple(step if size > 1 else 0 for step, size in zip(self.strides, self.shape))
+        return self.buffer, self.offset, self.shape, steps, self.dtype.itemsize
+
+    @property
+    def repeats(self) -> bool:
+        return any(step == 0 and size > 1 for step, size in zip(self.strides, self.shape))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it covers all of its buffer."""
+        return self.size * self.dtype.itemsize == self.buffer.size and not self.repeats
+
+    def array(self) -> Values:
+        return np.ndarray(self.shape, self.dtype, self.buffer.memory, self.offset * bool(self.size), self.strides)
+
+    def _span(self, below: float = math.inf) -> tuple[int, int]:
+        """The first byte and the one past the last, along the dims whose strides are smaller than `below`."""
+        reach = [step * (size - 1) for step, size in zip(self.strides, self.shape) if abs(step) < below]
+        low, high = sum(min(each, 0) for each in reach), sum(max(each, 0) for each in reach)
+        return self.offset + low, self.offset + high + self.dtype.itemsize
+
+    def overlaps(self, other: View) -> bool:
+        """Whether the two may share a byte."""
+        if self.buffer is not other.buffer:
+            return False
+        (low, high), (other_low, other_high) = self._span(), other._span()
+        if high <= other_low or other_high <= low:
+            return False
+        # Column blocks of one matrix interleave without meeting: compare them modulo the length of a row.
+        steps = [abs(step) for view in (self, other) for step, size in zip(view.strides, view.shape) if size > 1]
+        for row in {step for step in steps if step}:
+            if all(step < row or step % row == 0 for step in steps):
+                (low, high), (other_low, other_high) = self._span(row), other._span(row)
+                if high - low <= (other_low - low) % row <= row - (other_high - other_low):
+                    return False
+        return True
+
+    def broadcast(self, shape: Shape) -> View:
+        own = [0 if size == 1 else step for step, size in zip(self.strides, self.shape)]
+        padded = [0] * len(shape) + own  # surplus leading dims of size 1 drop out, as in NumPy's assignment
+        return self._replace(shape=shape, strides=tuple(padded[len(own) :]))
+
+    def permuted(self, order: list[int]) -> View:
+        shape, strides = (tuple(each[at] for at in order) for each in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
+    def reshaped(self, shape: Shape) -> View | None:
+        """The same elements in the same order, or None if strides can't express that."""
+        dims = [(size, step) for size, step in zip(self.shape, self.strides) if size > 1]
+        strides: list[int] = []
+        left, step = 1, 0  # the run of evenly spaced elements that is being cut into new dims
+        for wanted in reversed(shape):
+            while left % wanted:
+                size, outer_step = dims.pop()
+                if left > 1 and outer_step != left * step:
+                    return None
+                left, step = left * size, step if left > 1 else outer_step
+            strides.insert(0, step)
+            left, step = left // wanted, step * wanted
+        return self._replace(shape=shape, strides=tuple(strides))
+
+
+@dataclass(eq=False)
+class Step:
+    """One operation. In an elementwise step, all views have one shape, and `op` is a name in `lower.functions`."""
+
+    op: str
+    outs: tuple[View, ...]
+    ins: tuple[View, ...]
+    dtypes: tuple[np.dtype[Any], ...] = ()  # for an elementwise step: what each input is cast to
+    reduces: bool = False  # combines with `op` the elements that land on one place of the output
+    detail: Any = None  # a Call for "numpy", and the Generator for "random"
+
+    @property
+    def may_fail(self) -> bool:
+        return self.op == "check" or (self.op == "numpy" and self.detail.may_fail)
+
+    @property
+    def draws(self) -> bool:
+        return self.op == "random" or (self.op == "numpy" and bool(self.detail.generators))
+
+    def with_views(self, change: Callable[[View], Any]) -> Step:
+        return replace(self, outs=tuple(map(change, self.outs)), ins=tuple(map(change, self.ins)))
+
+
+@dataclass(eq=False)
+class Call:
+    """A function that is replayed as it is, with arrays in place of the Views among its arguments."""
+
+    function: Callable[..., Any]
+    args: Any
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    results: list[Any] = field(default_factory=list)  # for each leaf of its result: a View to copy it to, or None
+    may_fail: bool = True
+    generators: tuple[Any, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Steps that run as one piece of code: fused elementwise steps, or any other step alone."""
+
+    steps: list[Step]
+    stores: list[View] = field(default_factory=list)  # the outputs that anything reads afterwards
+
+    @property
+    def is_loop(self) -> bool:
+        return bool(self.steps[0].dtypes)
+
+    @property
+    def shape(self) -> Shape:
+        return next((view.shape for view in self.steps[0].outs), ())
+
+    @property
+    def loads(self) -> list[View]:
+        """The inputs that come from memory, and not from an earlier step of this kernel."""
+        made, found = set(), {}
+        for step in self.steps:
+            found.update({view: None for view in step.ins if view.place not in made})
+            made.update(view.place for view in step.outs)
+        return list(found)
+
+    def __str__(self) -> str:
+        names = (
+            step.detail.name if step.op == "numpy" else f"{step.op}.reduce" if step.reduces else step.op
+            for step in self.steps
+        )
+        return f"{'NumPy' if self.steps[0].op == 'numpy' else 'native'} {list(self.shape)}: {', '.join(names)}"
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Applies `function` to the leaves of nested tuples, lists and dicts."""
+    kind = type(tree)
+    if kind is dict:
+        return {key: tree_map(function, item) for key, item in tree.items()}
+    if kind in (tuple, list):
+        return kind(tree_map(function, item) for item in tree)
+    if issubclass(kind, tuple) and hasattr(kind, "_fields") and kind is not View:
+        return kind(*(tree_map(function, item) for item in tree))
+    return function(tree)
+
+
+def leaves(tree: Any) -> Iterator[Any]:
+    found: list[Any] = []
+    tree_map(found.append, tree)
+    return iter(found)

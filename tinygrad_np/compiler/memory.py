@@ -1,0 +1,43 @@
+"""Gives every buffer its memory. Temporaries share one arena, each for as long as it lives."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Iterable
+
+import numpy as np
+
+from .ir import Buffer, Kernel, Kind, Values
+
+ALIGNMENT = 64  # a cache line
+
+
+def _aligned(size: int) -> Values:
+    padded = np.zeros(size + ALIGNMENT, np.uint8)
+    return padded[-padded.ctypes.data % ALIGNMENT :][:size]
+
+
+def plan_memory(kernels: list[Kernel], ports: Iterable[Buffer]) -> int:
+    """Sets `memory` on the ports and on the temporaries that kernels load or store. Returns the arena's size."""
+    used = [dict.fromkeys(view.buffer for view in (*kernel.loads, *kernel.stores)) for kernel in kernels]
+    last_use = {buffer: at for at, buffers in enumerate(used) for buffer in buffers}
+    offsets: dict[Buffer, int] = {}
+    live: list[tuple[int, int, int]] = []  # start, end and last use, by address
+    size = 0
+    for at, buffers in enumerate(used):
+        live = [block for block in live if block[2] >= at]
+        for buffer in buffers:
+            if buffer.kind is Kind.TEMPORARY and buffer not in offsets:
+                length, start = -(-buffer.size // ALIGNMENT) * ALIGNMENT, 0
+                for begin, end, _ in live:  # the lowest gap, which is the likeliest to be in cache
+                    if begin - start >= length:
+                        break
+                    start = end
+                bisect.insort(live, (start, start + length, last_use[buffer]))
+                offsets[buffer], size = start, max(size, start + length)
+    arena = _aligned(size)
+    for buffer, start in offsets.items():
+        buffer.memory = arena[start : start + buffer.size]
+    for buffer in ports:
+        buffer.memory = _aligned(buffer.size)
+    return size

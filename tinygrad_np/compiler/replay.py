@@ -1,0 +1,126 @@
+"""One compiled variant: its guard, its program, and the Python work before and after."""
+
+from __future__ import annotations
+
+import struct
+from typing import Any
+
+from .._tensor import Tensor
+from ..core import Node, Op, alias
+from ..core.node import new_node
+from ..core.tensor_base import ON_LOAN
+from .guards import Guard
+from .ir import leaves, tree_map
+from .program import Program
+from .record import Recorder, Result
+from .tape import owner
+from .trace import generator_state, restore_generator
+
+MISS = object()
+
+
+class _Output:
+    """Makes a fresh tensor for a result. If eager mode leaves it a freed graph, it gets a freed node of that name."""
+
+    def __init__(self, result: Result) -> None:
+        self.array, self.node = result.view.array(), None
+        if result.op:
+            plan = Op(result.op.name, result.op.forward, grad_fn=result.op.grad_fn).plan(1)
+            self.node = new_node(Node, plan, [], (), (), self.array)
+            self.node.saved = None
+
+    def __call__(self) -> Tensor:
+        return alias(self.array.copy("K"), [0], self.node)
+
+
+class Replay:
+    def __init__(self, guard: Guard, recording: Recorder) -> None:
+        tape, inputs = recording.tape, recording.inputs
+        results = [each.view for each in leaves(recording.results) if type(each) is Result]
+        settings = [step.settings for step in recording.optimizer_steps]
+        ports = [*inputs.values(), *settings, *results, *filter(None, recording.new_grads.values())]
+        self.program = Program(tape.steps, {view.buffer for view in ports})
+        self.calls = 0
+
+        self.inputs = [inputs[tensor].array() for tensor in recording.arguments]
+        self.written = {
+            id(owner(each._array)) for each in recording.old_grads if tape.view(each._array).buffer in tape.written
+        }
+        # Gradients that were there before the call, and that it reads or adds to.
+        old = {each: inputs[grad] for each, grad in recording.old_grads.items() if grad is not None}
+        self.grads_in = [(each, view.array()) for each, view in old.items() if view.buffer in recording.used]
+        self.grads_out = [(each, view.array()) for each, view in old.items() if view.buffer in tape.written]
+        self.new_grads = [(each, view and alias(view.array(), ON_LOAN)) for each, view in recording.new_grads.items()]
+        self.versions = [(tensor._counter, writes) for tensor, writes in recording.versions.items() if writes]
+        self.optimizer_steps = [
+            (*step[:3], struct.Struct(f"{step.settings.size}d").pack_into, step.settings.buffer.memory)
+            for step in recording.optimizer_steps
+        ]
+        self.outputs = tree_map(lambda each: _Output(each) if type(each) is Result else each, recording.results)
+
+        steps = [step for kernel in self.program.kernels for step in kernel.steps]
+        slow = {each for step in steps if step.op == "numpy" for each in step.detail.generators}
+        fast = {step.detail for step in steps if step.op == "random"} - slow
+        self.generators = list(slow)
+        self.fast_streams = [each._fast for each in fast]
+        name = guard.constant
+        self.guard = guard.compiled(
+            *(
+                f"{name(tensor)}._grad is {'' if grad is None else 'not '}None"
+                for tensor, grad in recording.old_grads.items()
+                if tensor._requires_grad or type(tensor) is not Tensor or grad is not None
+            ),
+            *(f"{name(step.pack)}.is_in_step()" for step in recording.optimizer_steps),
+            *(
+                f"[*{name(step.optimizer)}.buffers({name(step.group)})] == {list(step.pack.buffers)}"
+                for step in recording.optimizer_steps
+            ),
+        )
+
+    def __call__(self, args: Any, kwargs: Any) -> Any:
+        """The function's result, or MISS with nothing changed."""
+        tensors = self.guard(args, kwargs)
+        if tensors is None:
+            return MISS
+        for port, tensor in zip(self.inputs, tensors):
+            array = tensor._array
+            if id(array if array.base is None else array.base) in self.written:  # a copy would miss those writes
+                return MISS
+            port[...] = array
+        for tensor, port in self.grads_in:
+            port[...] = tensor._grad._array  # type: ignore[union-attr]
+        if not self._run():
+            return MISS
+
+        self.calls += 1
+        for tensor, port in self.grads_out:
+            tensor._grad._array[...] = port  # type: ignore[union-attr]
+            tensor._grad._counter[0] += 1  # type: ignore[union-attr]
+        for tensor, grad in self.new_grads:
+            tensor._grad = grad
+        for counter, writes in self.versions:
+            counter[0] += writes
+        if type(self.outputs) is _Output:
+            return self.outputs()
+        return tree_map(lambda each: each() if type(each) is _Output else each, self.outputs)
+
+    def _run(self) -> bool:
+        """Runs the program. If it stops, the step counts and the random state go back too."""
+        counts = []
+        for optimizer, group, pack, write, memory in self.optimizer_steps:
+            counts.append((pack, pack.counts))
+            pack.counts = pack.counts.copy()
+            write(memory, 0, *optimizer._advance(group, pack.counts))
+        generators = self.generators and [generator_state(each) for each in self.generators]
+        streams = self.fast_streams and [each.state for each in self.fast_streams]
+        if self.program.run():
+            for pack, _ in counts:
+                pack.store_counts()
+            return True
+        for pack, before in reversed(counts):
+            pack.counts = before
+        for generator, saved in zip(self.generators, generators):
+            restore_generator(generator, saved)
+        for stream, saved in zip(self.fast_streams, streams):
+            stream.state = saved
+        return False

@@ -1,0 +1,258 @@
+"""Stand-ins for arrays. A kernel runs on them as usual, and each NumPy call that it makes lands on the tape."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..random import Generator
+from . import translate
+from .ir import Buffer, Call, Step, Values, View, leaves, tree_map
+from .tape import Tape, Untraceable
+
+
+def _real(value: Any) -> Any:
+    if type(value) is not Traced:
+        return value
+    return value.array.item() if value.weak else value.array
+
+
+def _read_only(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    frozen = value.view()
+    frozen.flags.writeable = False
+    return frozen
+
+
+def generator_state(generator: Generator) -> tuple[Any, ...]:
+    return generator._twister.get_state(legacy=False), generator._fast.state, generator._spare_normal
+
+
+def restore_generator(generator: Generator, state: tuple[Any, ...]) -> None:
+    generator._twister.set_state(state[0])
+    generator._fast.state, generator._spare_normal = state[1:]
+
+
+class Tracer:
+    """Runs one kernel on stand-ins. They hold the real arrays, so the kernel really computes its result."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self.undo: list[Callable[[], None]] = []
+        self._start, self._own = len(tape.steps), set[Buffer]()
+        self.known: dict[Any, Any] = {}  # what was worked out from weak numbers, which never change
+
+    @property
+    def changed_inputs(self) -> bool:
+        return bool(self.undo)
+
+    def roll_back(self) -> None:
+        del self.tape.steps[self._start :]
+        while self.undo:
+            self.undo.pop()()
+
+    def stand_in(self, value: Any) -> Any:
+        if type(value) is np.ndarray:
+            self.tape.adopt(value)
+            return Traced(self, value)
+        return _TracedGenerator(self, value) if isinstance(value, Generator) else value
+
+    def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+        result = kernel(*tree_map(self.stand_in, args))
+        return tree_map(lambda leaf: leaf.array if type(leaf) is Traced else leaf, result)
+
+    def operand(self, value: Any) -> Any:
+        """What `translate` works on: the array behind a stand-in, even a weak one."""
+        return value.array if type(value) is Traced else value
+
+    def will_write(self, target: Any) -> None:
+        if type(target) is not Traced:
+            raise Untraceable  # later uses of a plain array would go unseen
+        if self.tape.view(target.array).buffer not in self._own:
+            self.undo.append(functools.partial(np.copyto, target.array, target.array.copy()))
+
+    def call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any, target: Any = None) -> Any:
+        """Makes one NumPy call and puts it on the tape. `target` is the argument that it writes to."""
+        if target is not None:
+            self.will_write(target)
+        real_args, real_kwargs = tree_map(_real, (args, kwargs))
+        if target is None:  # prove that it doesn't write, unless it is known
+            function_result = self._call_reading(name, function, real_args, real_kwargs)
+        else:
+            function_result = function(*real_args, **real_kwargs)
+        is_scalar = isinstance(function_result, np.generic) or name == "count_nonzero"
+        result = np.asarray(function_result) if is_scalar else function_result
+        fresh = [each for each in leaves(result) if isinstance(each, np.ndarray) and self.tape.find(each) is None]
+        if target is None and not fresh:  # a view
+            if not all(isinstance(each, np.ndarray) for each in leaves(result)):
+                raise Untraceable  # a value has escaped into Python
+            return tree_map(lambda view: Traced(self, view), result)
+
+        self._own.update(self.tape.made(each).buffer for each in fresh if not self.tape.find(each))
+        out = target.array if target is not None else result
+        operands, options = tree_map(self.operand, (args, kwargs))
+        steps_before = len(self.tape.steps)
+        try:
+            translate.translate(self.tape, name, function, out, operands, options, real_args)
+        except translate.NoNativeCode:
+            del self.tape.steps[steps_before:]
+            if any(type(each) is Traced and each.weak for each in leaves((args, kwargs))):
+                raise Untraceable from None
+            if isinstance(function, np.ufunc) and target is None and function.nout == 1:
+                real_kwargs, result_of_call, written = {**real_kwargs, "out": out}, None, [out]
+            else:
+                result_of_call, written = (result, []) if target is None else (None, [out])
+            self.replay_in_numpy(function, real_args, real_kwargs, result_of_call, written)
+        if target is not None:
+            return target
+        return tree_map(lambda array: Traced(self, array, is_scalar), result)
+
+    @staticmethod
+    def _call_reading(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if not (isinstance(function, np.ufunc) or name in translate.RULES):
+            function(*tree_map(_read_only, args), **tree_map(_read_only, kwargs))
+        return function(*args, **kwargs)
+
+    def replay_in_numpy(self, function: Any, args: Any, kwargs: Any, result: Any, written: list[Values]) -> None:
+        """Puts a call on the tape as it is. `result` is what it returned in new memory, if that is needed."""
+        tape = self.tape
+        args, kwargs = tree_map(lambda each: tape.view(each) if isinstance(each, np.ndarray) else each, (args, kwargs))
+        results = [] if result is None else [each if each is None else tape.view(each) for each in leaves(result)]
+        generators = tuple(each for each in leaves(args) if isinstance(each, Generator))
+        call = Call(function, args, kwargs, results, not isinstance(function, np.ufunc), generators)
+        outs = [*filter(None, results), *map(tape.view, written)]
+        tape.add(
+            Step(
+                "numpy", tuple(outs), tuple(each for each in leaves((args, kwargs)) if type(each) is View), detail=call
+            )
+        )
+
+    def run_whole(self, kernel: Callable[..., Any], *args: Any) -> Any:
+        """Runs a kernel that can't be traced on the real arrays, and puts it on the tape as one call."""
+        arrays = [each for each in leaves(args) if type(each) is np.ndarray]
+        for array in arrays:
+            self.tape.adopt(array)
+        for written in [[], *([array] for array in arrays)]:  # which one must be writable for it to succeed?
+            try:
+                result = kernel(
+                    *tree_map(lambda each: each if any(each is w for w in written) else _read_only(each), args)
+                )  # noqa: B023
+                break
+            except ValueError as error:
+                if "read-only" not in str(error):
+                    raise
+        else:
+            raise Untraceable
+        result = tree_map(lambda each: np.asarray(each) if isinstance(each, np.generic) else each, result)
+        if not written and any(isinstance(each, np.ndarray) and self.tape.find(each) for each in leaves(result)):
+            result = tree_map(lambda each: np.asarray(each) if isinstance(each, np.generic) else each, kernel(*args))
+        fresh = tree_map(
+            lambda each: each if isinstance(each, np.ndarray) and not self.tape.find(each) else None, result
+        )
+        for each in leaves(fresh):
+            if each is not None and not self.tape.find(each):
+                self.tape.made(each)
+        self.replay_in_numpy(kernel, args, {}, fresh, written)
+        return result
+
+
+def _method(name: str) -> Callable[..., Any]:
+    return getattr(np.ndarray, name)  # type: ignore[no-any-return]
+
+
+class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array on the tape. A weak one stands for a Python float, which takes the dtype of what it meets."""
+
+    __slots__ = ("tracer", "array", "is_scalar", "weak")
+    __class__ = property(lambda self: np.ndarray)  # type: ignore[assignment]  # for isinstance() in kernels
+
+    def __init__(self, tracer: Tracer, array: Values, is_scalar: bool = False, weak: bool = False) -> None:
+        self.tracer, self.array, self.is_scalar, self.weak = tracer, array, is_scalar or weak, weak
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags"):
+            return getattr(self.array, name)
+        if name in ("T", "mT"):
+            return Traced(self.tracer, getattr(self.array, name))
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if not callable(_method(name)):
+            raise Untraceable
+        return lambda *args, **kwargs: self._call(name, _method(name), (self, *args), kwargs)
+
+    def _call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        target = args[0] if name in ("copyto", "fill", "setitem", "at") else kwargs.get("out")
+        return self.tracer.call(name, function, args, kwargs, target)
+
+    def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+        if "out" in kwargs:
+            (out,) = kwargs.pop("out")
+            if not getattr(out, "is_scalar", False):  # `x += y` rebinds a scalar
+                kwargs["out"] = out
+        if (
+            method == "__call__"
+            and not kwargs
+            and all(getattr(each, "weak", type(each) in (int, float)) for each in inputs)
+        ):
+            key = ufunc, *(id(each) if type(each) is Traced else repr(each) for each in inputs)
+            if key not in self.tracer.known:
+                self.tracer.known[key] = self._call("ufunc", ufunc, inputs, {})
+                self.tracer.known[key].weak = True
+            return self.tracer.known[key]
+        if method == "__call__":
+            return self._call("matmul" if ufunc is np.matmul else "ufunc", ufunc, inputs, kwargs)
+        return self._call(method, getattr(ufunc, method), inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return self._call(function.__name__, function, args, kwargs)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._call("getitem", operator.getitem, (self, _without_scalars(key)), {})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._call("setitem", operator.setitem, (self, _without_scalars(key), value), {})
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        """A branch in a kernel, such as a range check. A replay that would go the other way stops here."""
+        truth, tape = bool(self.array), self.tracer.tape
+        if id(self) not in self.tracer.known:
+            translate.check(tape, "not_equal" if truth else "equal", tape.view(self.array), 0)
+        if self.weak:
+            self.tracer.known[id(self)] = self
+        return truth
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        raise Untraceable
+
+
+def _without_scalars(key: Any) -> Any:
+    if any(type(part) is Traced and part.ndim == 0 and part.dtype != bool for part in leaves(key)):
+        raise Untraceable  # NumPy would take a view at that value
+    return key
+
+
+class _TracedGenerator:
+    """Offers the fast stream, which native code can draw from too."""
+
+    def __init__(self, tracer: Tracer, generator: Generator) -> None:
+        self._tracer, self._generator = tracer, generator
+
+    def fast_words(self, count: int, dtype: np.dtype[Any]) -> Traced:
+        tracer, generator = self._tracer, self._generator
+        tracer.undo.append(functools.partial(setattr, generator._fast, "state", generator._fast.state))
+        words = generator.fast_words(count, dtype)
+        buffer = tracer.tape.made(words).buffer
+        whole = View(buffer, 0, (buffer.size // 8,), (8,), np.dtype(np.uint64))
+        tracer.tape.add(Step("random", (whole,), (), detail=generator))
+        return Traced(tracer, words)

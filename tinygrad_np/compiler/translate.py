@@ -1,0 +1,204 @@
+"""Says, for the NumPy calls that have native code, which steps give their result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .ir import Step, Values, View, leaves
+from .lower.functions import FUNCTIONS, REDUCTIONS
+from .tape import Tape
+
+BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+LARGEST_NATIVE_PRODUCT = 2**23  # multiplications; beyond, BLAS on several threads wins
+
+
+class NoNativeCode(Exception):
+    """This call is left to NumPy."""
+
+
+def translate(tape: Tape, name: str, function: Any, out: Any, args: Any, options: Any, as_called: Any) -> None:
+    """Adds the steps that leave the result of `function(*args, **options)` in the array `out`."""
+    arrays = [each for each in leaves((out, args)) if isinstance(each, np.ndarray)]
+    if name not in RULES or any(each.dtype.char not in "?bBhHiIlLqQfd" or not each.dtype.isnative for each in arrays):
+        raise NoNativeCode
+    options = {key: value for key, value in options.items() if key != "out"}
+    if name in ("ufunc", "reduce"):
+        args = (function, as_called, *args)
+    try:
+        RULES[name](tape, out, *args, **options)
+    except (TypeError, OverflowError) as error:  # an option that the rule lacks, or a number out of range
+        raise NoNativeCode from error
+
+
+def _apply(tape: Tape, op: str, out: View, operands: Sequence[Any], dtypes: Sequence[np.dtype[Any]]) -> View:
+    views = [each if type(each) is View else tape.view(each, dtype) for each, dtype in zip(operands, dtypes)]
+    tape.elementwise(op, out, views, dtypes)
+    return out
+
+
+def _ufunc(tape: Tape, out: Values, ufunc: np.ufunc, as_called: Any, *operands: Any) -> None:
+    kinds = [type(each) if type(each) in (int, float) else np.asarray(each).dtype for each in as_called[: ufunc.nin]]
+    *dtypes, _ = ufunc.resolve_dtypes((*kinds, None))
+    if ufunc.__name__ not in FUNCTIONS or len({*dtypes}) > 1 or dtypes[0].char == "e":
+        raise NoNativeCode
+    if dtypes[0].kind not in FUNCTIONS[ufunc.__name__].kinds:
+        raise NoNativeCode
+    _apply(tape, ufunc.__name__, tape.view(out), operands, dtypes)
+
+
+def check(tape: Tape, comparison: str, view: View, bound: Any) -> None:
+    """Stops a replay unless the comparison holds for every element."""
+    holds = _apply(tape, comparison, View.fresh(view.shape, BOOL), [view, bound], [view.dtype] * 2)
+    always = View.fresh((1,) * len(view.shape), BOOL)
+    tape.reduce("logical_and", always, holds)
+    tape.add(Step("check", (), (always,)))
+
+
+def _reduction(op: str) -> Callable[..., None]:
+    def rule(
+        tape: Tape, out: Values, x: Values, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+    ) -> None:
+        if x.size == 0 or op not in REDUCTIONS or out.dtype.kind not in FUNCTIONS[op].kinds:
+            raise NoNativeCode
+        axes = range(x.ndim) if axis is None or x.ndim == 0 else normalize_axis_tuple(axis, x.ndim)
+        kept = [1 if at in axes else size for at, size in enumerate(x.shape)]
+        tape.reduce(op, tape.view(out.reshape(kept, copy=False)), tape.view(x))
+
+    return rule
+
+
+def _reduce(tape: Tape, out: Values, method: Any, _: Any, x: Values, axis: Any = 0, **options: Any) -> None:
+    _reduction(method.__self__.__name__)(tape, out, x, axis, **options)
+
+
+def _count_nonzero(tape: Tape, out: Values, x: Values) -> None:
+    if x.dtype != bool:
+        raise NoNativeCode
+    _reduction("add")(tape, out, x)
+
+
+def _copy(tape: Tape, out: Values, x: Any, *_: Any, **__: Any) -> None:
+    tape.copy(tape.view(out), tape.view(x, out.dtype))
+
+
+def _reshape(tape: Tape, out: Values, x: Values, *args: Any, order: str = "C") -> None:
+    if order != "C" or any(isinstance(each, str) for each in args):
+        raise NoNativeCode
+    _copy(tape, out.reshape(x.shape), x)
+
+
+def _filled(number: int | None) -> Callable[..., None]:
+    return lambda tape, out, *_, **__: None if number is None else _copy(tape, out, number)
+
+
+def _copyto(tape: Tape, out: Values, _: Values, source: Any) -> None:
+    _copy(tape, out, source)
+
+
+def _is_basic(key: Any) -> bool:
+    parts = key if isinstance(key, tuple) else (key,)
+    return all(part is None or part is ... or type(part) in (int, slice) for part in parts)
+
+
+def _with_ellipsis(key: Any) -> tuple[Any, ...]:
+    parts = key if isinstance(key, tuple) else (key,)
+    return parts if ... in parts else (*parts, ...)
+
+
+def _setitem(tape: Tape, out: Values, _: Values, key: Any, value: Any) -> None:
+    if not _is_basic(key):
+        raise NoNativeCode
+    _copy(tape, out[_with_ellipsis(key)], value)
+
+
+def _getitem(tape: Tape, out: Values, x: Values, key: Any) -> None:
+    if _is_basic(key):
+        return _copy(tape, out, x[_with_ellipsis(key)])
+    indices = key if isinstance(key, tuple) else (key,)
+    if not all(isinstance(index, np.ndarray) and index.dtype.kind == "i" for index in indices) or out.size == 0:
+        raise NoNativeCode
+    if not (out.flags.c_contiguous and x[(0,) * len(indices) + (...,)].flags.c_contiguous):
+        raise NoNativeCode
+    shape = np.broadcast_shapes(*(index.shape for index in indices))
+    offsets: Any = 0
+    for index, size, stride in zip(indices, x.shape, x.strides):
+        view = _apply(tape, "copy", View.fresh(index.shape, INDEX), [index], [INDEX])
+        check(tape, "less", view, size)
+        check(tape, "greater_equal", view, -size)
+        offsets = _apply(tape, "offset", View.fresh(shape, INDEX), [offsets, view, size, stride], [INDEX] * 4)
+    return tape.add(Step("gather", (tape.view(out),), (tape.view(x), offsets)))
+
+
+def _take(tape: Tape, out: Values, x: Values, index: Any, axis: int | None = None) -> None:
+    if axis != 0:
+        raise NoNativeCode
+    _getitem(tape, out, x, index)
+
+
+def _where(tape: Tape, out: Values, mask: Values, x: Any, y: Any) -> None:
+    _apply(tape, "where", tape.view(out), [mask, x, y], [BOOL, out.dtype, out.dtype])
+
+
+def _clip(tape: Tape, out: Values, x: Values, low: Any, high: Any) -> None:
+    if low is None or high is None:
+        raise NoNativeCode
+    _apply(tape, "clip", tape.view(out), [x, low, high], [out.dtype] * 3)
+
+
+def _concatenate(tape: Tape, out: Values, arrays: Sequence[Values], axis: int | None = 0) -> None:
+    ends = np.cumsum([each.size if axis is None else each.shape[axis] for each in arrays])
+    for part, source in zip(np.split(out, ends, axis or 0), arrays):
+        _copy(tape, part.reshape(source.shape), source)
+
+
+def _stack(tape: Tape, out: Values, arrays: Sequence[Values], axis: int = 0) -> None:
+    for at, source in enumerate(arrays):
+        _copy(tape, np.moveaxis(out, axis, 0)[at, ...], source)
+
+
+def _matmul(tape: Tape, out: Values, a: Values, b: Values) -> None:
+    if not a.dtype == b.dtype == out.dtype or out.dtype.kind != "f" or 0 in (a.size, b.size):
+        raise NoNativeCode
+    if b.ndim == 1:
+        b, out = b[:, None], out[..., None]
+    if a.ndim == 1:
+        a, out = a[None], out[..., None, :]
+    *batch, rows, columns = out.shape
+    depth, result = a.shape[-1], tape.view(out)
+    if rows * columns * depth > LARGEST_NATIVE_PRODUCT:
+        raise NoNativeCode
+    if 1 in (rows, columns, depth):  # too thin for tiles; as a sum of products, it fuses with its neighbours
+        space, factors = (*batch, rows, depth, columns), [tape.view(a[..., None]), tape.view(b[..., None, :, :])]
+        products = _apply(tape, "multiply", View.fresh(space, out.dtype), factors, [out.dtype] * 2)
+        return tape.reduce("add", tape.view(out[..., None, :]), products)
+    left, right = tape.view(a).broadcast((*batch, rows, depth)), tape.view(b)
+    if result.strides[-1] != out.itemsize or result.overlaps(left) or result.overlaps(right):
+        raise NoNativeCode
+    if right.strides[-1] != out.itemsize:  # tiles load whole vectors from the rows of the right operand
+        padded = math.ceil(columns * out.itemsize / 64) * 64 // out.itemsize
+        packed = View.fresh((*right.shape[:-1], padded), out.dtype)._replace(shape=right.shape)
+        tape.add(Step("transpose", (packed,), (right,)))
+        right = packed
+    return tape.add(Step("matmul", (result,), (left, right.broadcast((*batch, depth, columns)))))
+
+
+def _dot(tape: Tape, out: Values, a: Values, b: Values) -> None:
+    if not {np.ndim(a), np.ndim(b)} <= {1, 2}:
+        raise NoNativeCode
+    _matmul(tape, out, a, b)
+
+
+RULES: dict[str, Callable[..., None]] = {
+    "ufunc": _ufunc, "where": _where, "clip": _clip, "matmul": _matmul, "dot": _dot,
+    "reduce": _reduce, "sum": _reduction("add"), "max": _reduction("maximum"), "min": _reduction("minimum"),
+    "all": _reduction("logical_and"), "any": _reduction("logical_or"), "count_nonzero": _count_nonzero,
+    "copy": _copy, "astype": _copy, "reshape": _reshape, "ravel": _reshape, "copyto": _copyto, "fill": _copyto,
+    "getitem": _getitem, "setitem": _setitem, "take": _take, "concatenate": _concatenate, "stack": _stack,
+    "empty": _filled(None), "empty_like": _filled(None), "zeros": _filled(0), "zeros_like": _filled(0),
+    "ones": _filled(1), "ones_like": _filled(1),
+}  # fmt: skip

@@ -1,0 +1,108 @@
+"""Watches the Python side of a step: which code runs, what it names, and whether it acts on the outside world."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from ..random import Generator
+
+_LIBRARIES = ("tinygrad_np", "numpy", "scipy")
+_OUTSIDE_MODULES = {
+    "time",
+    "posix",
+    "nt",
+    "io",
+    "_io",
+    "_random",
+    "_socket",
+    "_thread",
+    "_queue",
+    "datetime",
+    "gc",
+    "select",
+}
+_OUTSIDE_BUILTINS = {"print", "input", "open", "id", "eval", "exec", "globals", "breakpoint"}
+_RESEEDING = {method.__code__ for method in (Generator.manual_seed, Generator.get_state, Generator.set_state)}
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Obstacle(NamedTuple):
+    """Why a function runs eagerly."""
+
+    reason: str
+    place: Place | None = None
+
+
+def is_library(module: object) -> bool:
+    """Whether a module, by name, has no state that a step's result depends on."""
+    return str(module).partition(".")[0] in _LIBRARIES
+
+
+def is_users(module: object) -> bool:
+    return not is_library(module) and str(module).partition(".")[0] not in sys.stdlib_module_names - {"test", "this"}
+
+
+def users_line(frame: FrameType | None) -> Place | None:
+    while frame is not None and not is_users(frame.f_globals.get("__name__")):
+        frame = frame.f_back
+    return frame and Place(frame.f_code.co_filename, frame.f_lineno)
+
+
+@functools.lru_cache(maxsize=1024)
+def _mentions(code: CodeType) -> list[tuple[str, str, int]]:
+    """Each name in the code, with the instruction that uses it and its line."""
+    return [
+        (each.opname, each.argval, each.positions and each.positions.lineno or code.co_firstlineno)
+        for each in dis.get_instructions(code)
+        if isinstance(each.argval, str) and "FAST" not in each.opname
+    ]
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self.ran: dict[CodeType, dict[str, Any]] = {}  # with the globals of each
+        self.obstacle: Obstacle | None = None
+
+    def object_to(self, reason: str, frame: FrameType | None = None) -> None:
+        self.obstacle = self.obstacle or Obstacle(reason, users_line(frame or sys._getframe()))
+
+    def _notice(self, frame: FrameType, event: str, callee: Any) -> None:
+        if event == "call":
+            self.ran[frame.f_code] = frame.f_globals
+            if frame.f_code in _RESEEDING:
+                self.object_to("it seeds, saves or creates a random generator", frame)
+        elif event == "c_call" and not is_library(frame.f_globals.get("__name__")):
+            owner = callee.__self__ if isinstance(callee.__self__, type) else type(callee.__self__)
+            modules = {callee.__module__, *(base.__module__ for base in owner.__mro__)}
+            is_outside = callee.__module__ == "builtins" and callee.__name__ in _OUTSIDE_BUILTINS
+            if (is_outside and is_users(frame.f_globals.get("__name__"))) or modules & _OUTSIDE_MODULES:
+                self.object_to(f"it calls {callee.__name__}()", frame)
+
+    @contextlib.contextmanager
+    def watching(self, on: bool = True) -> Iterator[None]:
+        previous: Any = sys.getprofile()
+        sys.setprofile(self._notice if on else None)
+        try:
+            yield
+        finally:
+            previous.enable() if hasattr(previous, "enable") else sys.setprofile(previous)  # cProfile's isn't callable
+
+    def users_mentions(self) -> Iterator[tuple[str, str, dict[str, Any], Place]]:
+        """The instruction, the name, the globals and the place of each name in the users' code that ran."""
+        for code, namespace in self.ran.items():
+            if is_users(namespace.get("__name__")):
+                for instruction, name, line in _mentions(code):
+                    yield instruction, name, namespace, Place(code.co_filename, line)
