@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import io
 import math
 import pickle
 import threading
@@ -618,3 +619,63 @@ def test_batchnorm_without_momentum_averages_and_without_tracking_uses_the_batch
     out = untracked(torch.tensor([[10.0], [20.0]]))
     assert out.flatten().tolist() == pytest.approx([-1.0, 1.0], abs=1e-4)
     assert untracked.running_mean is None
+
+
+def test_methods_sharing_a_numpy_name_keep_their_own_meaning():
+    x = torch.tensor([1.0, 3.0])
+    assert x.var().item() == 2.0
+    assert x.median().item() == 1.0
+    assert x.repeat(2).tolist() == [1.0, 3.0, 1.0, 3.0]
+    assert x.squeeze(0).tolist() == [1.0, 3.0]
+    assert tuple(torch.ones(2, 3).transpose(0, 1).shape) == (3, 2)
+    with pytest.raises(ValueError):
+        x[::-1]
+
+
+def test_conv_gradient_covers_overlaps_and_input_the_stride_never_reaches():
+    x = torch.arange(6.0).reshape(1, 1, 1, 6).requires_grad_()
+    w = torch.tensor([[[[1.0, 10.0, 100.0]]]], requires_grad=True)
+    out = F.conv2d(x, w, stride=2)
+    out.sum().backward()
+    assert out.flatten().tolist() == [210.0, 432.0]
+    assert x.grad.flatten().tolist() == [1.0, 10.0, 101.0, 10.0, 100.0, 0.0]
+    assert w.grad.flatten().tolist() == [2.0, 4.0, 6.0]
+
+
+def test_max_pool_padding_never_wins_and_a_tie_goes_to_one_cell():
+    negative = torch.tensor([[[[-5.0, -2.0], [-3.0, -4.0]]]], requires_grad=True)
+    out = F.max_pool2d(negative, 3, stride=1, padding=1)
+    out.sum().backward()
+    assert out.flatten().tolist() == [-2.0, -2.0, -2.0, -2.0]
+    assert negative.grad.flatten().tolist() == [0.0, 4.0, 0.0, 0.0]
+    tied = torch.ones(1, 1, 2, 2, requires_grad=True)
+    F.max_pool2d(tied, 2).sum().backward()
+    assert tied.grad.flatten().tolist() == [1.0, 0.0, 0.0, 0.0]
+
+
+def test_multihead_attention_blocks_where_its_masks_are_true():
+    attention = nn.MultiheadAttention(4, 2)
+    x = torch.ones(3, 1, 4)
+    blocked = torch.tensor([[False, True, True]] + [[False, False, False]] * 2)
+    padding = torch.tensor([[False, False, True]])
+    _, weights = attention(x, x, x, attn_mask=blocked, key_padding_mask=padding)
+    assert tuple(weights.shape) == (1, 3, 3)
+    expected = [1.0, 0.0, 0.0, 0.5, 0.5, 0.0, 0.5, 0.5, 0.0]
+    assert weights.flatten().tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_adam_resumes_from_a_checkpoint_with_its_moments_and_step():
+    w = nn.Parameter(torch.zeros(1))
+    opt = torch.optim.Adam([w], lr=1.0, betas=(0.5, 0.5))
+    w.grad = torch.tensor([7.0])
+    opt.step()
+    file = io.BytesIO()
+    torch.save({"w": w.detach(), "opt": opt.state_dict()}, file)
+    file.seek(0)
+    saved = torch.load(file)
+    restored = nn.Parameter(saved["w"])
+    fresh = torch.optim.Adam([restored], lr=0.001)
+    fresh.load_state_dict(saved["opt"])
+    restored.grad = torch.tensor([-1.0])
+    fresh.step()
+    assert restored.item() == pytest.approx(-1.404226, abs=1e-5)

@@ -11,8 +11,8 @@ from .compat.legacy import *
 from .core import is_tensor
 from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .devices import device
-from .dtypes import bool_ as bool
 from .dtypes import (
+    bfloat16,
     dtype,
     finfo,
     float16,
@@ -29,6 +29,7 @@ from .dtypes import (
     uint16,
     uint32,
 )  # fmt: skip
+from .dtypes import bool_ as bool
 from .ops.arithmetic import *
 from .ops.comparison import *
 from .ops.creation import *
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from . import datasets as datasets
     from . import distributions as distributions
     from . import testing as testing
+    from .compiler import compile as compile
 else:
 
     def __getattr__(name: str) -> Any:

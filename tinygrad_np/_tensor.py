@@ -15,7 +15,7 @@ import numpy as np
 from . import devices, dtypes, engine, numpy_interop, printing
 from ._methods import Methods
 from .compat import legacy
-from .core import Node, TensorBase, alias, is_tensor, requires_grad, run, state, wrap
+from .core import Node, TensorBase, alias, is_tensor, own_grad, requires_grad, run, state, wrap
 from .core.hooks import RemovableHandle
 from .core.op import replay
 from .ops.arguments import Operand, as_dtype, axis, public
@@ -177,7 +177,7 @@ class Tensor(TensorBase, Methods, legacy.Methods):
             warnings.warn(
                 "backward() fills the .grad of a tensor that is not a leaf only after retain_grad()", stacklevel=2
             )
-        return self._grad
+        return own_grad(self)
 
     @grad.setter
     def grad(self, new: Tensor | None) -> None:

@@ -42,6 +42,11 @@ uint8, uint16, uint32, bool_ = (
     dtype("bool", "Bool"),
 )
 
+
+class bfloat16:
+    """A name only, for scripts that mention it on a path that they don't take: NumPy has no such type."""
+
+
 _SUPPORTED = {
     each.dtype: each for each in (float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, bool_)
 }
@@ -79,6 +84,8 @@ def to_numpy_dtype(requested: dtype | type | None, fallback: NumpyDtype | None =
         return _default.dtype if fallback is None else fallback
     if requested in (bool, int, float):
         return np.dtype(requested)
+    if requested is bfloat16:
+        raise NotImplementedError("bfloat16 is not supported; use float32")
     raise TypeError(f"dtype must be one of ours, such as tinygrad_np.float32, not {requested!r}")
 
 

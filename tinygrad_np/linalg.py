@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from ._tensor import Tensor
 
 __all__ = [
-    "LinAlgError", "cholesky", "det", "inv", "lstsq", "matrix_norm", "norm", "pinv", "solve", "svd", "svdvals",
-    "vector_norm",
+    "LinAlgError", "cholesky", "det", "inv", "lstsq", "matrix_norm", "norm", "pinv", "slogdet", "solve", "svd",
+    "svdvals", "vector_norm",
 ]  # fmt: skip
 
 
@@ -119,6 +119,22 @@ _det = Op("linalg_det", lambda x: _lapack(np.linalg.det, x), x=lambda g, x: g[..
 def det(A: Tensor) -> Tensor:
     """The determinant."""
     return apply(_det, _matrices("det", A, square=True))
+
+
+_det_sign = Op("sign", lambda x: np.linalg.slogdet(x).sign)
+_log_abs_det = Op("linalg_slogdet", lambda x: np.linalg.slogdet(x)[1], x=lambda g, x: g[..., None, None] * _inv(x).mT)
+
+
+class SignAndLog(NamedTuple):
+    sign: Tensor
+    logabsdet: Tensor
+
+
+@public
+def slogdet(A: Tensor) -> SignAndLog:
+    """The determinant as its sign and the logarithm of its size, which doesn't overflow."""
+    A = _matrices("slogdet", A, square=True)
+    return titled("linalg_slogdet", SignAndLog(apply(_det_sign, A), apply(_log_abs_det, A)))
 
 
 def _cholesky_slope(g: Array, out: Array) -> Array:

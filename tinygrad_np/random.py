@@ -29,13 +29,16 @@ class Generator:
 
     def __init__(self, device: Device = "cpu") -> None:
         require_cpu(device)
+        self._bits = np.random.MT19937(0)
+        self._twister = np.random.RandomState(self._bits)  # seeds those bits as PyTorch seeds its own
+        self._fast = np.random.SFC64(0)  # one object for life: compiled code holds its address
         self.manual_seed(67280421310721)  # PyTorch's default
 
     def manual_seed(self, seed: int) -> Generator:
         """Restarts both streams from `seed`."""
         self._seed = int(seed) % 2**64
-        self._twister = np.random.RandomState(self._seed % 2**32)
-        self._fast = np.random.SFC64(self._seed)
+        self._twister.seed(self._seed % 2**32)
+        self._fast.state = np.random.SFC64(self._seed).state
         self._spare_normal: float | None = None
         return self
 
@@ -63,6 +66,8 @@ class Generator:
 
     def words(self, count: int, bits: int = 32) -> Values:
         """Unsigned integers of 32 or 64 bits. A long one is two short ones, the high half first."""
+        if bits == 32 and count < 1024:  # the same words, with a tenth of the overhead
+            return self._bits.random_raw(count).astype(np.uint32)
         return self._twister.randint(0, 2**bits, count, np.uint32 if bits == 32 else np.uint64)
 
     def fast_words(self, count: int, dtype: NumpyDtype) -> Values:
@@ -71,10 +76,11 @@ class Generator:
 
     def uniform(self, count: int, dtype: NumpyDtype, low: float = 0, high: float = 1) -> Values:
         """Values in [low, high), with as many random bits as float32 or float64 has digits."""
-        working = np.promote_types(dtype, np.float32).type
-        digits = np.finfo(working).nmant + 1
+        working, digits = (np.float64, 53) if dtype.itemsize == 8 else (np.float32, 24)
         values: Values = (self.words(count, 64 if digits > 32 else 32) & (2**digits - 1)).astype(working)
         values *= working(2.0**-digits)
+        if (low, high, dtype.type) == (0, 1, working):
+            return values
         if (low, high) != (0, 1):  # in double precision this rounds once, as PyTorch's fused multiply-add does
             values = (values * np.float64(working(high) - working(low)) + working(low)).astype(working)
         values = values.astype(dtype, copy=False)
@@ -106,11 +112,21 @@ class Generator:
 
     def permutation(self, n: int) -> Values:
         """The numbers below `n`, shuffled by Fisher and Yates' swaps."""
-        steps = np.arange(max(n - 1, 0))
-        order = list(range(n))
-        for here, there in enumerate((steps + self.words(len(steps)) % (n - steps)).tolist()):
-            order[here], order[there] = order[there], order[here]
-        return np.array(order, np.int64)
+        # Step i swaps places i and targets[i] >= i, and so settles place i. A loop over the steps would be slow.
+        steps = np.arange(n)
+        targets = steps.copy()
+        targets[:-1] += self.words(max(n - 1, 0)) % (n - steps[:-1])
+        by_target = np.sort(targets << 32 | steps)
+        place, step = by_target >> 32, by_target & 0xFFFFFFFF
+        again = place[1:] == place[:-1]
+        # What step i moves away is what the last step to target place i had moved away, or else the number i.
+        moved, is_last = steps, np.append(~again, True)[:n]
+        moved[place[is_last]] = step[is_last]
+        while ((further := moved[moved]) != moved).any():
+            moved = further
+        # What it receives is what the previous step with its target had moved away, or else that target's number.
+        targets[step[1:][again]] = moved[step[:-1][again]]
+        return targets
 
 
 def _box_muller(for_radius: Values, for_angle: Values) -> tuple[Values, Values]:

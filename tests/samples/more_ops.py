@@ -127,6 +127,7 @@ def without_signs(result):
 
 STABLE, INVERTIBLE = {"prepare": well_conditioned}, T(values=[[3, 1], [-1, 2]])
 LINALG = [
+    both("logdet", INVERTIBLE, **COMPOSITE), linalg("slogdet", T(2, 2, 2), **STABLE), both("slogdet", INVERTIBLE),
     both("det inverse", INVERTIBLE), linalg("det", T(2, 3, 3), **STABLE), linalg("inv", T(2, 2, 2), **STABLE),
     linalg("solve", T(3, 3), T(3), **STABLE, **COMPOSITE), linalg("solve", T(2, 2), T(2, 2, 1), **STABLE),
     linalg("solve", T(2, 2), T(1, 2), left=False, **STABLE, **COMPOSITE),

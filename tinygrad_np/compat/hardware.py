@@ -94,6 +94,7 @@ amp = _module("amp", autocast=autocast, GradScaler=GradScaler)
 cuda = _module(
     "cuda",
     **_ABSENT,
+    is_bf16_supported=_no,
     **dict.fromkeys(["current_device", "get_device_name", "set_device", "FloatTensor", "LongTensor"], _needs_gpu),
     amp=_module("cuda.amp", autocast=lambda *args, **kwargs: autocast("cuda"), GradScaler=GradScaler),
 )

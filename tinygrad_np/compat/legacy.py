@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 __all__ = [
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor", "LongTensor", "arccos",
     "arcsin", "arctan", "clamp_max", "clamp_min", "concat", "concatenate", "det", "divide", "inverse",
-    "is_floating_point", "moveaxis", "multiply", "numel", "subtract", "trapz", "true_divide",
+    "is_floating_point", "logdet", "moveaxis", "multiply", "numel", "preserve_format", "slogdet", "subtract",
+    "trapz", "true_divide",
 ]  # fmt: skip
 
 
@@ -56,7 +57,14 @@ HalfTensor, FloatTensor, DoubleTensor, ByteTensor, IntTensor, LongTensor, BoolTe
 multiply, subtract, divide, true_divide = arithmetic.mul, arithmetic.sub, arithmetic.div, arithmetic.div
 arcsin, arccos, arctan = pointwise.asin, pointwise.acos, pointwise.atan
 concat, concatenate, moveaxis, trapz = shape.cat, shape.cat, rearrange.movedim, statistics.trapezoid
-det, inverse = linalg.det, linalg.inv
+det, slogdet, inverse = linalg.det, linalg.slogdet, linalg.inv
+preserve_format = None  # the default `memory_format`, and the only one
+
+
+def logdet(input: Tensor) -> Tensor:
+    """The logarithm of the determinant; NaN where that is negative."""
+    sign, size = slogdet(input)
+    return size.masked_fill(sign < 0, np.nan)
 
 
 def clamp_min(input: Tensor, min: Operand) -> Tensor:
@@ -115,5 +123,6 @@ class Methods:
             dtype = dtypes.get_default_dtype()  # `Tensor` itself
         return as_dtype(self, dtype.dtype if isinstance(dtype, TensorType) else dtype)
 
+    logdet, slogdet = logdet, slogdet
     nelement, multiply, subtract, divide, true_divide, moveaxis = numel, multiply, subtract, divide, divide, moveaxis
     clamp_min, clamp_max, clamp_min_, clamp_max_ = clamp_min, clamp_max, in_place(clamp_min), in_place(clamp_max)

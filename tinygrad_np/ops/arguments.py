@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core import Op, TensorBase, apply, is_tensor, unchanged, wrap
 from ..dtypes import NumpyDtype, dtype, float32, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
+from .kernels import row_major_copy
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -64,7 +65,11 @@ def axis(dim: int, ndim: int) -> int:
 
 def axes(dim: Dims, ndim: int) -> Shape:
     """The axes that `dim` names, sorted. None, or an empty sequence, names them all."""
-    dims = dim if isinstance(dim, list | tuple) else () if dim is None else (dim,)
+    if dim is None:
+        return tuple(range(ndim))
+    if type(dim) is int and ndim:
+        return (axis(dim, ndim),)
+    dims = dim if isinstance(dim, list | tuple) else (dim,)
     found = sorted([axis(each, ndim) for each in dims])
     if len(set(found)) < len(found):
         raise RuntimeError(f"a dim appears multiple times in the list of dims {list(dims)}")
@@ -73,7 +78,7 @@ def axes(dim: Dims, ndim: int) -> Shape:
 
 def integers(positional: tuple[Any, ...], keyword: Sequence[int] | None = None) -> Shape:
     """Sizes or dims, given as `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
-    if len(positional) == 1 and isinstance(positional[0], list | tuple):
+    if len(positional) == 1 and isinstance(positional[0], (list, tuple)):
         positional = tuple(positional[0])
     return tuple(map(operator.index, positional if keyword is None else keyword))
 
@@ -94,7 +99,7 @@ def _titled_class(name: str, base: Any) -> Any:
 
 def dense(x: Any) -> Any:
     """`x` laid out row by row. PyTorch's results are, and `view` relies on it; NumPy's follow their inputs."""
-    return x.copy() if type(x) is np.ndarray and not x.flags.c_contiguous else x
+    return row_major_copy(x) if isinstance(x, np.ndarray) and not x.flags.c_contiguous else x
 
 
 def repeats_elements(x: Any) -> bool:

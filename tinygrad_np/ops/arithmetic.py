@@ -27,7 +27,7 @@ _remainder = Op("remainder", np.remainder, x=unchanged, y=lambda g, x, y: -g * (
 _fmod = Op("fmod", np.fmod, x=unchanged, y=lambda g, x, y: -g * np.trunc(x / y))
 
 
-def _scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
+def scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
     x, y = promote(input, other)
     if isinstance(alpha, float) and is_tensor(y) and y._array.dtype.kind != "f":
         raise RuntimeError("for integral input tensors, argument alpha must not be a floating point number")
@@ -37,14 +37,14 @@ def _scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
 @public
 def add(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input + alpha * other."""
-    x, y = promote(input, other) if alpha == 1 else _scaled(input, other, alpha)
+    x, y = promote(input, other) if alpha == 1 else scaled(input, other, alpha)
     return apply(plus, x, y)
 
 
 @public
 def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     """input - alpha * other."""
-    x, y = promote(input, other) if alpha == 1 else _scaled(input, other, alpha)
+    x, y = promote(input, other) if alpha == 1 else scaled(input, other, alpha)
     if any(type(each) is bool or (is_tensor(each) and each._array.dtype == bool) for each in (input, other)):
         raise RuntimeError("Subtraction with a bool is not supported. To invert a mask, use `~`.")
     return apply(minus if is_tensor(x) else _rsub, x, y)
@@ -122,8 +122,10 @@ def _power_of_number(x: Any, exponent: float) -> Any:
     if exponent in (-0.5, -1, -2):
         return 1 / _power_of_number(x, -exponent)
     if exponent in (2, 3, 4):
-        square = x * x
-        return square if exponent == 2 else square * (x if exponent == 3 else square)
+        out = x * x
+        if exponent > 2:
+            out *= x if exponent == 3 else out
+        return out
     if exponent not in (0, 1) and exponent % 1 == 0:
         magnitude = np.power(abs(x), exponent)
         return np.copysign(magnitude, x) if exponent % 2 else magnitude
@@ -213,7 +215,10 @@ _atan2 = Op(
     y=lambda g, x, y: _over_squared_length(-g * x, x, y),
 )
 _logaddexp = Op(
-    "logaddexp", np.logaddexp, x=lambda g, x, y: g / (1 + np.exp(y - x)), y=lambda g, x, y: g / (1 + np.exp(x - y))
+    "logaddexp",
+    lambda x, y: np.maximum(x, y) + np.log1p(np.exp(-abs(keep(x - y, x != y)))),  # np.logaddexp isn't vectorised
+    x=lambda g, x, y: g / (1 + np.exp(y - x)),
+    y=lambda g, x, y: g / (1 + np.exp(x - y)),
 )
 
 

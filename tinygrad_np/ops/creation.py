@@ -146,13 +146,13 @@ def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> T
 @public
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`zeros`, with the shape and dtype of `input`."""
-    return zeros(input._array.shape, **like(input, options))
+    return new_leaf(run(np.zeros, input._array.shape, chosen_dtype(options, input._array.dtype)), options)
 
 
 @public
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`ones`, with the shape and dtype of `input`."""
-    return ones(input._array.shape, **like(input, options))
+    return new_leaf(run(np.ones, input._array.shape, chosen_dtype(options, input._array.dtype)), options)
 
 
 empty, empty_like = zeros, zeros_like  # fresh pages are zero anyway, and leftover memory makes runs unrepeatable
@@ -175,11 +175,10 @@ def arange(start: float = 0, end: float | None = None, step: float = 1, **option
     start, end, step = _numbers(*((0, start) if end is None else (start, end)), step)
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise RuntimeError(f"arange() can't get from {start} to {end} in steps of {step}")
-    dtype = chosen_dtype(options, result_dtype(start, end, step, 0))
+    dtype = chosen_dtype(options, scalar_dtype(start + end + step + 0))
     if dtype == np.int64 and int(step):
-        length = len(range(int(start), int(end), int(step)))
-    else:
-        length = math.ceil((end - start) / step)
+        return new_leaf(run(np.arange, int(start), int(end), int(step), dtype), options)
+    length = math.ceil((end - start) / step)
     if dtype.kind != "f":
         start, step = int(start), int(step)
     return new_leaf(run(lambda: (np.arange(length) * step + start).astype(dtype, copy=False)), options)

@@ -8,10 +8,11 @@ import numpy as np
 
 from .. import dtypes
 from ..core import Array, Op, apply
-from .arguments import axis, dense, public
+from .arguments import axis, public
 from .indexing import add_at
 from .inplace import put
-from .reduction import accumulator, kept_shape
+from .kernels import running
+from .reduction import accumulator, kept_shape, reduce_with
 from .shape import along, copy, reverse
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ __all__ = ["cumprod", "cumsum", "prod"]
 
 
 def _running_total(x: Any, dim: int) -> Any:
-    return np.add.accumulate(x, dim, np.float64 if x.dtype.kind == "f" else x.dtype).astype(x.dtype, "C", copy=False)
+    return running(np.add, x, dim, np.float64 if x.dtype.kind == "f" else x.dtype)
 
 
 def _products_before(x: Array, dim: int) -> Array:
@@ -46,8 +47,8 @@ def _prod_slope(g: Array, x: Array, dim: int) -> Array:
 
 
 _cumsum: Op = Op("cumsum", _running_total, x=lambda g, dim: reverse(_cumsum(reverse(g, (dim,)), dim), (dim,)))
-_cumprod = Op("cumprod", lambda x, dim: np.multiply.accumulate(dense(x), dim, x.dtype), x=_cumprod_slope)
-_prod = Op("prod", lambda x, dim, keepdim: dense(x.prod(dim, x.dtype, keepdims=keepdim)), x=_prod_slope)
+_cumprod = Op("cumprod", lambda x, dim: running(np.multiply, x, dim, x.dtype), x=_cumprod_slope)
+_prod = Op("prod", lambda x, dim, keepdim: reduce_with(np.multiply, x, (dim,), keepdim), x=_prod_slope)
 
 
 def _along(op: Op, x: Tensor, dim: int, *args: Any) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,7 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..core import Array, Op, TensorBase, apply, run, unchanged, wrap
-from .arguments import axis, dense, public, refuse
+from .arguments import axis, public, refuse
+from .kernels import add_into as add_into
+from .kernels import take_from
 from .shape import along
 
 if TYPE_CHECKING:
@@ -30,29 +31,10 @@ class Region(NamedTuple):
     key: Key
 
 
-def add_into(x: Any, values: Any, *key: Any) -> Any:
-    """x[key] += values, where an index that repeats counts each time."""
-    if not any(isinstance(part, np.ndarray) and part.dtype != bool for part in key):
-        x[key] += values
-    elif len(key) == 1 and x.ndim > 1 and x.flags.c_contiguous:  # np.add.at is fast only on flat arrays
-        width = math.prod(x.shape[1:])
-        positions = key[0].astype(np.int64, copy=False).reshape(-1, 1) * width + np.arange(width)
-        np.add.at(x.reshape(-1), positions.reshape(-1), values.reshape(-1))
-    else:
-        np.add.at(x, key, values)
-    return x
-
-
-def _take(x: Any, *key: Any) -> Any:
-    if len(key) == 1 and key[0].dtype != bool and x.flags.c_contiguous:
-        return x.take(key[0], axis=0)  # the same as x[key], with less overhead
-    return dense(x[key])
-
-
 _slice = Op("slice", lambda x, key: x[key], is_view=True, x=lambda g, key: Region(g, key))
 _select, _split, _unbind = _slice.named("select"), _slice.named("split"), _slice.named("unbind")
 _NAMED_BY_PART = {int: _select, type(None): _slice.named("unsqueeze"), type(...): _slice.named("alias")}
-take = Op("index", _take, x=lambda g, *key: Region(g, key))
+take = Op("index", take_from, x=lambda g, *key: Region(g, key))
 _gather, _index_select = take.named("gather"), take.named("index_select")
 add_at = Op(
     "index_add",
@@ -198,10 +180,19 @@ def check_indices(index: Tensor, size: int, error: type[Exception] = IndexError,
     run(check_range, index._array, size, error, what)
 
 
+def _positions(size: int, dim: int, ndim: int) -> Any:
+    return np.arange(size).reshape((1,) * dim + (size,) + (1,) * (ndim - dim - 1))
+
+
 def key_along(dim: int, index: Tensor) -> Key:
     """The key that takes `index` along `dim`, and each element's own position along the other dims."""
-    grid = np.indices(index._array.shape, sparse=True)
-    return tuple(index if at == dim else wrap(positions) for at, positions in enumerate(grid))
+    shape = index._array.shape
+    return tuple([index if at == dim else wrap(_positions(size, at, len(shape))) for at, size in enumerate(shape)])
+
+
+def as_vector(x: Tensor) -> Tensor:
+    """`x`, with one dim if it has none."""
+    return x if x._array.ndim else x.reshape(1)
 
 
 @public
@@ -211,7 +202,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     dim = axis(dim, input._array.ndim)
     if index._array.size == 0:
         return input.reshape(-1)[:0].reshape(index.shape).clone()
-    source, picks = (each if each._array.ndim else each.reshape(1) for each in (input, index))
+    source, picks = as_vector(input), as_vector(index)
     sizes = zip(picks._array.shape, source._array.shape)
     if picks.ndim != source.ndim or any(new > old for at, (new, old) in enumerate(sizes) if at != dim):
         raise RuntimeError(f"gather(): index {list(index.shape)} doesn't fit input {list(input.shape)} along dim {dim}")

@@ -158,22 +158,23 @@ def update(target: Tensor, function: Callable[..., Tensor], *args: Any, **kwargs
         )
     if not can_cast(new._array.dtype, target._array.dtype):
         raise RuntimeError(f"result type {new.dtype} can't be cast to the desired output type {target.dtype}")
-    if not recorded or target._view:
+    if recorded and target._view:
         return copy_(target, new)
     new = cast(new, target._array.dtype)
     run(assign, target._array, new._array, ...)
-    set_history(target, new._node)
+    if recorded:
+        set_history(target, new._node)
     target._counter[0] += 1
     return target
 
 
 def _arithmetic(target: Tensor, function: Callable[..., Tensor], ufunc: np.ufunc, other: Operand) -> Tensor:
-    """`update` without the temporary, where nothing is recorded, cast or broadcast."""
+    """`update` without the temporary, where nothing is recorded, watched, cast or broadcast."""
     array = target._array
-    if (array.dtype.kind == "f" or ufunc is np.add) and not is_recorded(target, other):
+    if (array.dtype.kind == "f" or ufunc is np.add) and not state.listeners and not is_recorded(target, other):
         x, y = (target, other) if type(other) is int and array.dtype == np.int64 else promote(target, other)
         if x is target and (not is_tensor(y) or y._array.shape in (array.shape, ())):
-            run(ufunc, array, y._array if is_tensor(y) else y, array)
+            state.context().run(ufunc, array, y._array if is_tensor(y) else y, array)
             target._counter[0] += 1
             return target
     return update(target, function, other)
@@ -183,7 +184,7 @@ def _arithmetic(target: Tensor, function: Callable[..., Tensor], ufunc: np.ufunc
 def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """`add`, in place."""
     if alpha != 1:
-        return update(input, arithmetic.add, other, alpha=alpha)
+        other = arithmetic.scaled(input, other, alpha)[1]
     return _arithmetic(input, arithmetic.add, np.add, other)
 
 
@@ -191,7 +192,7 @@ def add_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
 def sub_(input: Tensor, other: Operand, *, alpha: float = 1) -> Tensor:
     """`sub`, in place."""
     if alpha != 1:
-        return update(input, arithmetic.sub, other, alpha=alpha)
+        other = arithmetic.scaled(input, other, alpha)[1]
     return _arithmetic(input, arithmetic.sub, np.subtract, other)
 
 

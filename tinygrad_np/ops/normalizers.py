@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..core import Array, Op, apply
 from .arguments import Dims, Shape, apply_wide, as_dtype, axes, dense, floating, public, require_floating
 from .arithmetic import power
 from .pointwise import signum
-from .reduction import kept_shape, largest, nonempty_axes, smallest, total
+from .reduction import kept_shape, largest, nonempty_axes, smallest, sum_of_squares, total
 from .selection import keep
 
 if TYPE_CHECKING:
@@ -27,7 +28,8 @@ def _shifted(x: Any, dims: Shape) -> Any:
 
 
 def _softmax(x: Any, dims: Shape) -> Any:
-    out = np.exp(_shifted(x, dims))
+    out = _shifted(x, dims)
+    out = np.exp(out, out=out if x.size > 1 else None)
     out /= total(out, dims, True)
     return out
 
@@ -58,14 +60,14 @@ _logsumexp_op = Op("logsumexp", _logsumexp, x=_logsumexp_slope)
 def softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
     """exp(x), scaled to sum to 1 along `dim`."""
     x = require_floating("softmax", as_dtype(input, dtype))
-    return apply(softmax_op, x, axes((dim,), x._array.ndim))
+    return apply(softmax_op, x, axes(operator.index(dim), x._array.ndim))
 
 
 @public
 def log_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
     x = require_floating("log_softmax", as_dtype(input, dtype))
-    return apply(log_softmax_op, x, axes((dim,), x._array.ndim))
+    return apply(log_softmax_op, x, axes(operator.index(dim), x._array.ndim))
 
 
 @public
@@ -75,7 +77,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
 
 def _p_norm(x: Any, p: float, dims: Shape, keepdim: bool) -> Any:
-    return power(total(power(x if p == 2 else abs(x), p), dims, keepdim), 1 / p)
+    return power(sum_of_squares(x, dims, keepdim) if p == 2 else total(power(abs(x), p), dims, keepdim), 1 / p)
 
 
 def _p_norm_slope(g: Array, x: Array, out: Array, p: float, dims: Shape) -> Array:

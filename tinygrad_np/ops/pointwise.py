@@ -56,6 +56,8 @@ def _erf(x: Any) -> Any:
 
 def _against_zero(ufunc: np.ufunc) -> Callable[[Any], Any]:
     def forward(x: Any) -> Any:
+        if type(x) is not np.ndarray:  # a NumPy scalar, or the compiler's stand-in
+            return ufunc(x, x.dtype.type(0))
         zeros = np.zeros(x.shape, x.dtype)  # np.maximum is vectorised against an array, but not against a number
         return ufunc(x, zeros, out=zeros)
 
@@ -70,7 +72,7 @@ logistic = Op("sigmoid", lambda x: 1 / (1 + np.exp(-x)), x=lambda g, out: g * (o
 error_function = Op("erf", _erf, x=lambda g, x: g * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))))
 positive_part = Op("relu", _against_zero(np.maximum), x=lambda g, out: keep(g, out != 0))
 negative_part = Op("clamp", _against_zero(np.minimum), x=lambda g, x: keep(g, x <= 0))
-signum = Op("sign", lambda x: (x > 0).astype(x.dtype) - (x < 0) if x.dtype != bool else x.copy(), x=_flat)
+signum = Op("sign", lambda x: ((x > 0).astype(np.int8) - (x < 0)).astype(x.dtype), x=_flat)
 
 exp = _unary(Op("exp", np.exp, x=lambda g, out: g * out), "e to the power of each element.")
 expm1 = _unary(Op("expm1", np.expm1, x=lambda g, out: g * (out + 1)), "exp(x) - 1, accurate near 0.")

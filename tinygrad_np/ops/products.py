@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 import string
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, apply, wrap
-from .arguments import dense, operand, promote_all, public, require_same_dtype
+from .arguments import dense, operand, promote, public, require_same_dtype
 from .arithmetic import plus
+from .shape import same_dtype
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -79,9 +81,12 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 
 def _add_to_product(name: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     require_same_dtype(name, input, product)
+    fits = input._array.shape in (product._array.shape, product._array.shape[-1:])
     if beta != 1:
         input = input * beta if beta else input.nan_to_num() * 0
-    return apply(plus.named(name), product if alpha == 1 else product * alpha, input.contiguous().expand(product.shape))
+    return apply(
+        plus.named(name), product if alpha == 1 else product * alpha, input if fits else input.expand(product.shape)
+    )
 
 
 @public
@@ -110,20 +115,21 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
-def _parse(equation: str, operands: list[Tensor]) -> tuple[list[str], str]:
+@functools.lru_cache(maxsize=256)
+def _parse(equation: str, *ndims: int) -> tuple[list[str], str]:
     """One label for each dim of each operand, and of the result. The dims under `...` get digits."""
     equation = equation.replace(" ", "")
     term = r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*"
     left, arrow, result = equation.partition("->")
     terms = left.split(",")
-    if not re.fullmatch(rf"{term}(,{term})*(->{term})?", equation) or len(terms) != len(operands):
-        raise RuntimeError(f"einsum(): {equation!r} is not an equation for {len(operands)} operands")
-    hidden = [x.ndim - len(each.replace("...", "")) for each, x in zip(terms, operands)]
+    if not re.fullmatch(rf"{term}(,{term})*(->{term})?", equation) or len(terms) != len(ndims):
+        raise RuntimeError(f"einsum(): {equation!r} is not an equation for {len(ndims)} operands")
+    hidden = [ndim - len(each.replace("...", "")) for each, ndim in zip(terms, ndims)]
     batch = string.digits[: max(hidden)]
     labels = [each.replace("...", batch[len(batch) - max(extra, 0) :]) for each, extra in zip(terms, hidden)]
-    for each, found, x in zip(terms, labels, operands):
-        if len(found) != x.ndim:
-            raise RuntimeError(f"einsum(): the subscripts {each!r} don't fit an operand of shape {list(x.shape)}")
+    for each, found, ndim in zip(terms, labels, ndims):
+        if len(found) != ndim:
+            raise RuntimeError(f"einsum(): the subscripts {each!r} don't fit an operand with {ndim} dims")
     if not arrow:
         result = "..." + "".join(
             sorted(label for label, uses in Counter(left).items() if uses == 1 and label.isalpha())
@@ -147,8 +153,14 @@ def _simplified(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
     return x.sum(unneeded) if unneeded else x, "".join(label for label in unique if label in needed)
 
 
+def _ordered(x: Tensor, labels: str, order: list[str]) -> Tensor:
+    return x if [*labels] == order else x.permute([*map(labels.index, order)])
+
+
 def _unstretched(x: Tensor, labels: str, other: Tensor, other_labels: str) -> tuple[Tensor, str]:
     """Drops the dims of size 1 that broadcast against the other operand."""
+    if 1 not in x._array.shape:
+        return x, labels
     sizes = dict(zip(other_labels, other.shape))
     dims = [at for at, label in enumerate(labels) if x.shape[at] == 1 != sizes.get(label, 1)]
     return x.squeeze(dims) if dims else x, "".join(label for at, label in enumerate(labels) if at not in dims)
@@ -161,7 +173,7 @@ def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -
         _simplified(x, x_labels, needed + y_labels),
         _simplified(y, y_labels, needed + x_labels),
     )
-    x, y = promote_all(x, y)
+    x, y = promote(x, y)
     sizes = dict(zip(x_labels, x.shape))
     for label, size in zip(y_labels, y.shape):
         if sizes.setdefault(label, size) != size:
@@ -175,8 +187,9 @@ def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -
     )
 
     def grouped(tensor: Tensor, labels: str, *groups: list[str]) -> Tensor:
-        tensor = tensor.permute([labels.index(label) for group in groups for label in group])
-        return tensor.reshape([math.prod(sizes[label] for label in group) for group in groups])
+        return _ordered(tensor, labels, sum(groups, [])).reshape(
+            [math.prod(map(sizes.__getitem__, each)) for each in groups]
+        )
 
     product = matmul(grouped(x, x_labels, batch, rows, inner), grouped(y, y_labels, batch, inner, columns))
     labels = "".join(batch + rows + columns)
@@ -188,11 +201,12 @@ def einsum(equation: Any, *operands: Any) -> Tensor:
     """Sums products of elements as Einstein's notation says, such as "ij,jk->ik"."""
     if not isinstance(equation, str):
         raise NotImplementedError("einsum() takes its subscripts as a string, not as lists")
-    tensors = promote_all(*(operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands))
-    terms, result = _parse(equation, tensors)
+    tensors = same_dtype(
+        "einsum", operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
+    )
+    terms, result = _parse(equation, *[x._array.ndim for x in tensors])
     x, labels = tensors[0], terms[0]
     for at in range(1, len(tensors)):
         x, labels = _contract(x, labels, tensors[at], terms[at], result + "".join(terms[at + 1 :]))
     x, labels = _simplified(x, labels, result)
-    x = x.permute([labels.index(label) for label in result])
-    return x.contiguous() if len(tensors) > 1 else x
+    return _ordered(x, labels, [*result]).contiguous() if len(tensors) > 1 else x.permute([*map(labels.index, result)])

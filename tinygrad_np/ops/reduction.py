@@ -27,6 +27,7 @@ from .arguments import (
     titled,
 )
 from .indexing import key_along, take
+from .kernels import LARGE, SHORT, row_major_copy, sum_by_products
 from .selection import keep, maximum, minimum
 from .shape import copy
 
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 __all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum", "var"]
-
-_SHORT = 2048  # up to this many terms, adding one after another loses little precision
 
 
 @functools.lru_cache(maxsize=256)
@@ -53,7 +52,7 @@ def count(shape: Shape, dims: Shape) -> int:
 @functools.lru_cache(maxsize=256)
 def _ones(shape: Shape, dims: Shape, keepdim: bool, dtype: dtypes.NumpyDtype) -> Any:
     """The ones that sum a matrix along one short dim, in a product; None for any other sum."""
-    if len(shape) != 2 or len(dims) != 1 or dtype.char not in "fd" or shape[dims[0]] > _SHORT:
+    if len(shape) != 2 or len(dims) != 1 or dtype.char not in "fd" or shape[dims[0]] > SHORT:
         return None
     return np.ones(kept_shape(shape[::-1], dims) if keepdim else shape[dims[0]], dtype)
 
@@ -61,16 +60,20 @@ def _ones(shape: Shape, dims: Shape, keepdim: bool, dtype: dtypes.NumpyDtype) ->
 def _sum(x: Any, dims: Shape, keepdim: bool) -> Any:
     ones = _ones(x.shape, dims, keepdim, x.dtype)
     if ones is not None:  # BLAS is several times faster than a reduction over short rows
-        return x.dot(ones) if dims[0] else ones.dot(x)
-    # NumPy adds pairwise, and so accurately, only along contiguous memory.
-    pairwise = x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim))
-    if x.dtype.char == "e" or (x.dtype.char == "f" and not pairwise and count(x.shape, dims) > _SHORT):
-        return x.sum(dims, np.float64, keepdims=keepdim).astype(x.dtype, order="C")
-    return dense(x.sum(dims, x.dtype, keepdims=keepdim))
+        return x.dot(ones) if dims[0] else np.dot(ones, x)
+    if x.size > SHORT or x.dtype.char == "e":
+        if type(x) is np.ndarray and x.dtype.char in "fd" and x.flags.c_contiguous and x.size >= 4 * LARGE and dims:
+            out = sum_by_products(x, dims)
+            return out if keepdim else out.squeeze(dims).copy()
+        # NumPy adds pairwise, and so accurately, only along contiguous memory.
+        pairwise = x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim))
+        if x.dtype.char == "e" or (x.dtype.char == "f" and not pairwise and count(x.shape, dims) > SHORT):
+            return x.sum(dims, np.float64, keepdims=keepdim).astype(x.dtype, order="C")
+    return dense(np.add.reduce(x, dims, x.dtype, keepdims=keepdim))
 
 
 def _fill(x: Any, size: Shape) -> Any:
-    out = np.empty(size, x.dtype)
+    out = np.empty_like(x, shape=size, order="C")
     out[...] = x
     return out
 
@@ -116,10 +119,17 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     return apply_wide(_mean_all if dim is None else _mean_dims, x, axes(dim, x._array.ndim), keepdim)
 
 
+def sum_of_squares(x: Any, dims: Shape, keepdim: bool) -> Any:
+    rows_are_summed = x.size >= LARGE and dims[-1] == x.ndim - 1 and 16 <= x.shape[-1] <= SHORT
+    if rows_are_summed and type(x) is np.ndarray and x.flags.c_contiguous:  # no array of squares
+        return total(np.vecdot(x, x)[..., None], dims, keepdim)
+    return total(x * x, dims, keepdim)
+
+
 def _variance(x: Any, dims: Shape, keepdim: bool, freedom: float) -> Any:
     centred = x - average(x, dims)
-    centred = centred - average(centred, dims)  # takes out the first mean's rounding, so equal values give exactly 0
-    return total(centred * centred, dims, keepdim) / freedom
+    centred -= average(centred, dims)  # takes out the first mean's rounding, so equal values give exactly 0
+    return sum_of_squares(centred, dims, keepdim) / freedom
 
 
 def _variance_slope(g: Array, x: Array, dims: Shape, freedom: float) -> Array:
@@ -170,11 +180,13 @@ def std(
     return _dispersion(_std, input, dim, unbiased, keepdim, correction)
 
 
-def _extreme(ufunc: np.ufunc, x: Any, dims: Shape, keepdim: bool) -> Any:
+def reduce_with(ufunc: np.ufunc, x: Any, dims: Shape, keepdim: bool) -> Any:
     if dims == (1,) and x.ndim == 2 and x.shape[1] * 2 <= builtins.min(x.shape[0], 64):
-        out = ufunc.reduce(x.T.copy(), 0)  # NumPy pays a call for each row, so reduce few long rows instead
+        out = ufunc.reduce(x.T.copy(), 0, x.dtype)  # NumPy pays a call for each row, so reduce few long rows instead
         return out[:, None] if keepdim else out
-    return dense(ufunc.reduce(x, dims, keepdims=keepdim))
+    if x.ndim > 2 and x.size >= LARGE and dims == (x.ndim - 1,) and x.flags.c_contiguous:
+        return reduce_with(ufunc, x.reshape(-1, x.shape[-1]), (1,), False).reshape(x.shape[:-1] + (1,) * keepdim)
+    return dense(ufunc.reduce(x, dims, x.dtype, keepdims=keepdim))
 
 
 def share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
@@ -183,10 +195,15 @@ def share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
     return keep(g.reshape(shape) / total(convert(winners, np.dtype(g.dtype)), dims, True), winners)
 
 
-largest = Op("amax", lambda x, dims, keepdim: _extreme(np.maximum, x, dims, keepdim), x=share_among_ties)
-smallest = Op("amin", lambda x, dims, keepdim: _extreme(np.minimum, x, dims, keepdim), x=share_among_ties)
-_argmax = Op("argmax", lambda x, dim, keepdim: x.argmax(dim, keepdims=keepdim))
-_argmin = Op("argmin", lambda x, dim, keepdim: x.argmin(dim, keepdims=keepdim))
+largest = Op("amax", lambda x, dims, keepdim: reduce_with(np.maximum, x, dims, keepdim), x=share_among_ties)
+smallest = Op("amin", lambda x, dims, keepdim: reduce_with(np.minimum, x, dims, keepdim), x=share_among_ties)
+_argmax = Op("argmax", lambda x, dim, keepdim: _in_lines(x, dim).argmax(dim, keepdims=keepdim))
+_argmin = Op("argmin", lambda x, dim, keepdim: _in_lines(x, dim).argmin(dim, keepdims=keepdim))
+
+
+def _in_lines(x: Any, dim: int | None) -> Any:
+    """A matrix with its columns contiguous if they are to be searched. NumPy would make that copy more slowly."""
+    return row_major_copy(x.T).T if dim == 0 and x.ndim == 2 and x.size >= LARGE and x.flags.c_contiguous else x
 
 
 def nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:

@@ -88,7 +88,7 @@ def rand_like(input: Tensor, *, generator: Generator | None = None, **options: U
 def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """`randn`, with the shape and dtype of `input`."""
     array, dtype = input._array, _real(chosen_dtype(options, input._array.dtype))
-    row_by_row = _memory_order(array) == list(range(array.ndim))
+    row_by_row = array.flags.c_contiguous or _memory_order(array) == list(range(array.ndim))
     return new_leaf(_draw_like(array, Generator.normal, generator, dtype, row_by_row), options)
 
 
@@ -171,7 +171,7 @@ def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Genera
         raise RuntimeError(f"normal_() expects std >= 0.0, got {std}")
     array = input._array
     values = _draw_like(array, Generator.normal, generator, _real(array.dtype), array.flags.c_contiguous)
-    return overwrite(input, wrap(values) * std + mean, "normal")
+    return overwrite(input, wrap(values) if (mean, std) == (0, 1) else wrap(values) * std + mean, "normal")
 
 
 @public
@@ -193,9 +193,13 @@ def random_(input: Tensor, low: int = 0, to: int | None = None, *, generator: Ge
     return overwrite(input, randint_like(input, *bounds, generator=generator), "random", "RandomBackward1")
 
 
+def _check_probabilities(p: Any) -> None:
+    if not ((p >= 0) & (p <= 1)).all():
+        raise RuntimeError(f"bernoulli() expects probabilities in [0, 1], got values from {p.min()} to {p.max()}")
+
+
 def _coin_flips(like: Tensor, p: Tensor | float, generator: Generator | None) -> Tensor:
-    if not (((p >= 0) & (p <= 1)).all() if is_tensor(p) else 0 <= p <= 1):
-        raise RuntimeError(f"bernoulli() expects probabilities in [0, 1], got {p}")
+    run(_check_probabilities, p._array if is_tensor(p) else np.array(p))
     dtype = float32 if is_tensor(p) and require_floating("bernoulli", p).dtype is not float64 else float64
     return wrap(_draw_like(like._array, Generator.uniform, generator, dtype.dtype)) < p
 

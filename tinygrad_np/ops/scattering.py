@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core import Op, apply, is_tensor, run
 from .arguments import axis, operand, public, require_same_dtype
-from .indexing import Key, add_at, add_into, check_indices, key_along
+from .indexing import Key, add_at, add_into, as_vector, check_indices, key_along
 from .inplace import assign, fitted, is_recorded, put, update
 
 if TYPE_CHECKING:
@@ -17,13 +17,9 @@ __all__ = ["index_add", "index_copy", "index_fill", "scatter", "scatter_add"]
 Write = tuple[Op, Any, Key]  # an op made from `put` or `add_at`, the values, and where they go
 
 
-def _as_vector(x: Tensor) -> Tensor:
-    return x if x._array.ndim else x.reshape(1)
-
-
 def _copy_with(x: Tensor, write: Write) -> Tensor:
     op, values, key = write
-    result = apply(op, _as_vector(x).contiguous(), values, *key)
+    result = apply(op, as_vector(x).contiguous(), values, *key)
     return result if x._array.ndim else result.reshape(())
 
 
@@ -31,18 +27,18 @@ def _in_place(x: Tensor, write: Write) -> Tensor:
     op, values, key = write
     if is_recorded(x, values):
         return update(x, lambda old, _: _copy_with(old, write), values)
-    arrays = [each._array if is_tensor(each) else each for each in (_as_vector(x), values, *key)]
+    arrays = [each._array if is_tensor(each) else each for each in (as_vector(x), values, *key)]
     run(add_into if op.forward is add_at.forward else assign, *arrays)  # costs the part written, not the whole
     x._counter[0] += 1
     return x
 
 
 def _scattered(op: Op, x: Tensor, dim: int, index: Tensor, src: Any) -> Write:
-    dim, shape, picks = axis(dim, x._array.ndim), x._array.shape or (1,), _as_vector(index)
+    dim, shape, picks = axis(dim, x._array.ndim), x._array.shape or (1,), as_vector(index)
     src = operand(src)
     if is_tensor(src):
         require_same_dtype(op.name, x, src)
-        src = _as_vector(src)
+        src = as_vector(src)
     if not picks._array.size:
         picks = picks.reshape((0,) * len(shape)).long()
     sizes, available = picks._array.shape, (src if is_tensor(src) else picks)._array.shape
@@ -99,12 +95,12 @@ def _entries(op: Op, x: Tensor, dim: int, index: Tensor, source: Any) -> Write:
     """A write to whole entries along `dim`."""
     if index._array.ndim > 1:
         raise IndexError(f"{op.name}(): the index must be a vector, got shape {list(index.shape)}")
-    dim, shape, index = axis(dim, x._array.ndim), x._array.shape or (1,), _as_vector(index)
+    dim, shape, index = axis(dim, x._array.ndim), x._array.shape or (1,), as_vector(index)
     if op.name == "index_fill":
         index, source = index + (index < 0) * shape[dim], fitted(x, source)
     else:
         require_same_dtype(op.name, x, source)
-        source, expected = _as_vector(source), (*shape[:dim], len(index), *shape[dim + 1 :])
+        source, expected = as_vector(source), (*shape[:dim], len(index), *shape[dim + 1 :])
         if source._array.shape != expected:
             raise RuntimeError(f"{op.name}() expects a source of shape {list(expected)}, got {list(source.shape)}")
     check_indices(index, shape[dim])

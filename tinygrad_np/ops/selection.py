@@ -82,6 +82,8 @@ def nan_to_num(
 
 def as_element(number: Any, dtype: np.dtype[Any]) -> Any:
     """A number as an element of `dtype`, which must be able to hold it."""
+    if dtype.kind == "f" and -6e4 < number < 6e4:  # fits any float, without the cost of errstate
+        return dtype.type(number).item()
     try:
         with np.errstate(over="raise"):
             return dtype.type(number).item()
@@ -129,7 +131,9 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     """Limits each element to the range from `min` to `max`."""
     if min is None and max is None:
         raise RuntimeError("clamp(): at least one of 'min' or 'max' must not be None")
-    x, *bounds = promote_all(input, *(bound for bound in (min, max) if bound is not None))
+    x, bounds = input, [bound for bound in (min, max) if bound is not None]
+    if input._array.dtype.kind != "f" or not {type(bounds[0]), type(bounds[-1])} <= {int, float}:
+        x, *bounds = promote_all(input, *bounds)
     lowest, highest = extremes(x._array.dtype)
     op = _clamp.named("clamp") if is_tensor(min) or is_tensor(max) else _clamp
     return apply(op, x, lowest if min is None else bounds[0], highest if max is None else bounds[-1])

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core import Array, Op, apply, unchanged
 from .arguments import Dims, Shape, axes, axis, dense, integers, promote_all, public, repeats_elements
+from .kernels import row_major_copy
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -43,7 +44,7 @@ def _broadcast(x: Any, size: Shape) -> Any:
 
 broadcast = Op("expand", _broadcast, is_view=True, x=unchanged)
 copy = Op("clone", lambda x: x.copy(order="C" if repeats_elements(x) else "K"), x=unchanged)
-_contiguous = Op("clone", lambda x: x.copy(order="C"), x=unchanged)
+_contiguous = Op("clone", row_major_copy, x=unchanged)
 reverse: Op = Op("flip", lambda x, dims: np.flip(x, dims).copy(), x=lambda g, dims: reverse(g, dims))
 
 
@@ -188,7 +189,7 @@ _stack = Op(
 )
 
 
-def _same_dtype(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def same_dtype(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if not isinstance(tensors, list | tuple):
         raise TypeError(f"{name}() expects a list or tuple of Tensors, not {type(tensors).__name__}")
     if not tensors:
@@ -199,7 +200,7 @@ def _same_dtype(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 @public
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along an existing dim."""
-    tensors = _same_dtype("cat", tensors)
+    tensors = same_dtype("cat", tensors)
     # As in PyTorch, `tensor([])` joins anything: loops start their accumulators with it.
     joined = [each for each in tensors if each._array.shape != (0,)] or list(tensors)
     ndims = {each._array.ndim for each in joined}
@@ -216,7 +217,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 @public
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dim."""
-    tensors = _same_dtype("stack", tensors)
+    tensors = same_dtype("stack", tensors)
     shape = tensors[0]._array.shape
     for entry, each in enumerate(tensors):
         if each._array.shape != shape:

@@ -1,0 +1,131 @@
+"""Array routines for the cases that NumPy's own are slow at. Each gives what the plain NumPy call would.
+
+The compiler's stand-in arrays fail the `type(x) is np.ndarray` tests here, so it sees the plain call.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+LARGE = 4096  # from this many elements on, a few more calls cost less than a slow loop
+SHORT = 2048  # up to this many terms, adding one after another loses little precision
+_ALL = slice(None)
+
+# glibc returns large freed blocks to the system, so each large temporary would fault its pages in anew, which takes
+# longer than the arithmetic. It keeps blocks up to the size of the largest yet freed (at most 32 MiB): free one now.
+np.empty(2**25 - 2**16, np.uint8)
+
+
+def row_major_copy(x: Any) -> Any:
+    """x.copy(). A large transpose goes in strips, which stay in the cache."""
+    if type(x) is not np.ndarray or x.size < 2**17 or x.shape[-1] < 256 or x.strides[-1] < 1024:
+        return x.copy()
+    out = np.empty(x.shape, x.dtype)
+    for start in range(0, x.shape[-1], 32):
+        out[..., start : start + 32] = x[..., start : start + 32]
+    return out
+
+
+def sum_by_products(x: Any, dims: tuple[int, ...]) -> Any:
+    """x.sum(dims, keepdims=True) of contiguous floats, as products with ones, for each run of neighbouring dims."""
+    pending = list(dims)
+    while pending:
+        start = stop = pending.pop()
+        while pending and pending[-1] == start - 1:
+            start = pending.pop()
+        before, after = x.shape[:start], x.shape[stop + 1 :]
+        x = _sum_middle(x.reshape(math.prod(before), -1, math.prod(after)))
+        x = x.reshape(*before, *[1] * (stop + 1 - start), *after)
+    return x
+
+
+def _sum_middle(x: Any) -> Any:
+    before, terms, after = x.shape
+    if terms > SHORT:  # sums of short sums stay accurate
+        whole = terms - terms % 256
+        partial = _ones_times(x[:, :whole].reshape(before, -1, 256, after))
+        return _sum_middle(partial) + _ones_times(x[:, whole:])
+    return _ones_times(x)
+
+
+def _ones_times(x: Any) -> Any:
+    ones = np.ones(x.shape[-2], x.dtype)
+    return (x[..., 0] @ ones)[..., None] if x.shape[-1] == 1 else ones @ x
+
+
+def running(ufunc: np.ufunc, x: Any, dim: int, working: Any) -> Any:
+    """ufunc.accumulate(x, dim) in the `working` dtype. NumPy pays for each line, so many lines go side by side."""
+    length = x.shape[dim]
+    if type(x) is not np.ndarray or not 0 < 256 * length <= x.size or (dim == x.ndim - 1 and length > 16):
+        return ufunc.accumulate(x, dim, working).astype(x.dtype, "C", copy=False)
+    out = np.empty(x.shape, x.dtype)
+    sources, targets = np.moveaxis(x, dim, 0), np.moveaxis(out, dim, 0)
+    targets[0] = so_far = sources[0].astype(working)
+    for at in range(1, length):
+        targets[at] = ufunc(so_far, sources[at], out=so_far)
+    return out
+
+
+def _as_rows(x: Any, key: tuple[Any, ...]) -> tuple[Any, Any, tuple[int, ...]] | None:
+    """For a key of whole dims and then index arrays: `x` as (before, rows, after), the rows, and x[key].shape."""
+    if type(x) is not np.ndarray or not x.flags.c_contiguous or not x.size or not 0 < len(key) <= x.ndim:
+        return None
+    first = next((at for at, part in enumerate(key) if type(part) is not slice or part != _ALL), 0)
+    rows: Any = None
+    for part, size in zip(key[first:], x.shape[first:]):
+        if type(part) is not np.ndarray or part.dtype.kind != "i" or not part.size:
+            return None
+        part = part.astype(np.int64, copy=False)
+        if part.view(np.uint64).max() >= size:  # negative or out of range: NumPy knows what to do
+            return None
+        rows = part if rows is None else rows * size + part
+    before, after = x.shape[:first], x.shape[len(key) :]
+    return x.reshape(math.prod(before), -1, math.prod(after)), rows.reshape(-1), (*before, *rows.shape, *after)
+
+
+def _is_large(key: tuple[Any, ...]) -> bool:
+    """False for index arrays that together pick only a few elements."""
+    return any(type(part) is slice or getattr(part, "size", 0) >= LARGE // 4 for part in key)
+
+
+def take_from(x: Any, *key: Any) -> Any:
+    """x[key] for index arrays, laid out row by row."""
+    if len(key) == 1 and key[0].dtype != bool and x.flags.c_contiguous:
+        return x.take(key[0], axis=0)
+    if _is_large(key) and (found := _as_rows(x, key)):
+        table, rows, shape = found
+        return table.take(rows, 1, mode="clip").reshape(shape)  # the rows are checked, and "clip" is faster
+    out = x[key]
+    return out if out.flags.c_contiguous else out.copy()
+
+
+def add_into(x: Any, values: Any, *key: Any) -> Any:
+    """x[key] += values, where an index that repeats counts each time."""
+    if not any(isinstance(part, np.ndarray) and part.dtype != bool for part in key):
+        x[key] += values
+    elif values.size >= 128 and (found := _as_rows(x, key)) and values.shape == found[2]:
+        _add_rows(found[0], found[1], values)
+    else:
+        np.add.at(x, key, values)
+    return x
+
+
+def _add_rows(table: Any, rows: Any, values: Any) -> None:
+    before, count, width = table.shape
+    if before == 1 and width >= 16 and values.size >= 2**16 and table.dtype.char in "fd":
+        from scipy import sparse  # slow to import
+
+        # A product with a matrix that has a single 1 in each column adds whole rows at a time.
+        touched, rows = np.unique(rows, return_inverse=True) if count > len(rows) else (_ALL, rows)
+        chooser = sparse.csc_array((np.ones(len(rows), table.dtype), rows, np.arange(len(rows) + 1)))
+        sums = chooser @ values.reshape(-1, width)
+        table[0, slice(len(sums)) if touched is _ALL else touched] += sums
+        return
+    if before > 1:  # np.add.at is fast only on flat arrays
+        rows = np.arange(0, before * count, count)[:, None] + rows
+    if width > 1:
+        rows = rows[..., None] * width + np.arange(width)
+    np.add.at(table.reshape(-1), rows.reshape(-1), values.reshape(-1))
