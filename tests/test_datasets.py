@@ -1,10 +1,15 @@
+import functools
 import gzip
+import hashlib
+import http.server
 import struct
+import threading
 import tracemalloc
 
 import numpy as np
 import pytest
 
+from tinygrad_np import datasets
 from tinygrad_np.datasets import load_mnist
 
 IMAGES, LABELS = np.arange(232, 256, dtype=np.uint8).reshape(4, 2, 3), np.array([3, 0, 9, 1], np.uint8)
@@ -49,6 +54,8 @@ def test_options(tmp_path):
         (idx(IMAGES)[:-1], "cut off"),
         (idx(IMAGES) + b"\0", "holds more"),
         (idx(IMAGES[:3]), "3 images"),
+        (idx(IMAGES[:0], (0, 2**31, 2**31)), "empty shape"),
+        pytest.param(gzip.compress(idx(IMAGES, (10**5, 28, 28)) + bytes(3 * 10**7)), "cut off", id="bomb"),
         (idx(IMAGES, (10**6, 28, 28)), "cut off"),
         (gzip.compress(idx(IMAGES, (2**32 - 1,) * 3), mtime=0), "cut off"),
         (gzip.compress(idx(IMAGES), mtime=0)[:-12], "ended"),
@@ -75,3 +82,26 @@ def test_missing_and_ambiguous_folders(tmp_path):
     write(tmp_path / "FashionMNIST/raw")
     with pytest.raises(ValueError, match="several datasets.*FashionMNIST"):
         load_mnist(tmp_path)
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("name", ["mnist", "fashion-mnist"])
+def test_download_is_checked_and_cached(tmp_path, monkeypatch, capsys, name):
+    write(served := tmp_path / "served", "{}-{}-idx{}-ubyte.gz", gzip.compress)
+    monkeypatch.setattr("pooch.os_cache", lambda project: tmp_path / project)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            mirror = f"http://127.0.0.1:{server.server_port}"
+            with pytest.raises(ValueError, match="MD5 hash of downloaded file.*does not match"):
+                load_mnist(name=name, mirror=mirror)
+            assert not any((tmp_path / "tinygrad_np" / name).iterdir())
+            sums = [hashlib.md5((served / f"{file}-ubyte.gz").read_bytes()).hexdigest() for file in datasets._FILES]
+            monkeypatch.setitem(datasets._SOURCES, name, (mirror, " ".join(sums)))
+            for _ in range(2):
+                assert load_mnist(name=name)[0][1].tolist() == LABELS.tolist()
+        finally:
+            server.shutdown()
+    assert capsys.readouterr().err.count('"GET ') == 1 + 4

@@ -18,19 +18,42 @@ __all__ = ["load_mnist"]
 
 Array = np.ndarray[Any, np.dtype[Any]]
 _FILE_NAME = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13][-.]ubyte(\.gz)?")
-_CHUNK = 2**20
+_FILES = "train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"
+_SOURCES = {  # where each dataset is, and the MD5 sums that are published for its files
+    "mnist": (
+        "https://ossci-datasets.s3.amazonaws.com/mnist/",
+        "f68b3c2dcbeaaa9fbdd348bbdeb94873 d53e105ee54ea40749a09fcbcd1e9432 "
+        "9fb629c4189551a2d022fa330f9573f3 ec29112dd5afa0611ce80d1b7f02629c",
+    ),
+    "fashion-mnist": (
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+        "8d4fb7e6c68d591d4c3dfef9ec88bf0d 25c81989df183df01b3e8a0aad5dffbe "
+        "bef4ecab320f06d8554ea6380940ec79 bb300cfdad3c16e7a12a480ee83cd310",
+    ),
+}
 
 
 def load_mnist(
-    root: str | os.PathLike[str], normalize: bool = True, flatten: bool = True, one_hot_label: bool = False
+    root: str | os.PathLike[str] | None = None,
+    normalize: bool = True,
+    flatten: bool = True,
+    one_hot_label: bool = False,
+    *,
+    name: str = "mnist",
+    mirror: str | None = None,
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     """`(x_train, y_train), (x_test, y_test)` as NumPy arrays, from the four IDX files in `root`, gzipped or not.
 
     Pixels are float32 in [0, 1], or uint8 without `normalize`. An image is a row of 784, or 1 x 28 x 28 without
     `flatten`. Labels are int64, or float32 rows with `one_hot_label`. `root` may also be torchvision's folder.
+    With no `root`, the dataset `name` is downloaded once into the user's cache, from its usual place or from `mirror`.
     """
-    folder = _data_folder(Path(root).expanduser())
+    folder = _download(name, mirror) if root is None else _data_folder(Path(root).expanduser())
     train, test = _read_split(folder, "train"), _read_split(folder, "t10k")
+    if train[0].shape[1:] != test[0].shape[1:]:
+        raise ValueError(
+            f"{folder} has training images of {train[0].shape[1:]}, but test images of {test[0].shape[1:]}"
+        )
     classes = 1 + max(int(labels.max(initial=9)) for _, labels in (train, test))
 
     def prepared(images: Array, labels: Array) -> tuple[Array, Array]:
@@ -42,6 +65,19 @@ def load_mnist(
         )
 
     return prepared(*train), prepared(*test)
+
+
+def _download(name: str, mirror: str | None) -> Path:
+    if name not in _SOURCES:
+        raise ValueError(f"name must be one of {list(_SOURCES)}, got {name!r}")
+    import pooch
+
+    url, sums = _SOURCES[name]
+    registry = {f"{file}-ubyte.gz": f"md5:{digest}" for file, digest in zip(_FILES, sums.split())}
+    cache = pooch.create(pooch.os_cache("tinygrad_np") / name, mirror or url, registry=registry)
+    for file in registry:
+        cache.fetch(file)
+    return Path(cache.abspath)
 
 
 def _idx_files(folder: Path, prefix: str = "") -> list[Path]:
@@ -87,10 +123,13 @@ def _parse_idx(stream: BufferedIOBase, ndim: int) -> Array:
     if len(header) < 4 + 4 * ndim or header[:4] != bytes([0, 0, 8, ndim]):
         raise ValueError(f"it starts with {header!r}, not with the header of a {ndim}-D IDX file of bytes")
     shape = struct.unpack(f">{ndim}I", header[4:])
-    size, data = math.prod(shape), bytearray()
-    while len(data) <= size and (chunk := stream.read(_CHUNK)):  # memory follows the file, not the header's claim
-        data += chunk
-    if len(data) != size:
-        held = f"is cut off after {len(data)}" if len(data) < size else "holds more"
-        raise ValueError(f"its header promises {size} bytes for shape {shape}, but it {held}")
-    return np.frombuffer(data, np.uint8).reshape(shape)
+    if 0 in shape:
+        raise ValueError(f"its header gives the empty shape {shape}")
+    size, held = math.prod(shape), stream.seek(0, os.SEEK_END) - len(header)  # gzip counts its bytes and keeps none
+    if held != size:
+        found = f"is cut off after {held}" if held < size else "holds more"
+        raise ValueError(f"its header promises {size} bytes for shape {shape}, but it {found}")
+    stream.seek(len(header))
+    data = np.empty(shape, np.uint8)
+    stream.readinto(data.data.cast("B"))
+    return data

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from ..optimizer import Optimizer
 from .base import Group, LRScheduler, cosine, linear, per_group, require
@@ -53,12 +52,6 @@ class MultiStepLR(_Scaling):
 
     def _ratio(self, epoch: int) -> float:
         return self.gamma ** self.milestones[epoch]
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"milestones": list(self.milestones.elements())}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict | {"milestones": Counter(state_dict["milestones"])})
 
 
 class ExponentialLR(_Scaling):

@@ -1,0 +1,231 @@
+"""The MultilayerPerceptron: it checks the data, and leaves the rest to `nn`, `optim` and `train.fit`."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from .. import nn, train
+from .._tensor import Tensor
+from ..ops.creation import zeros
+from ..optim import Optimizer
+from ..optim.lr_scheduler import LRScheduler
+from ..random import Generator, get_rng_state, set_rng_state
+from ..train.arrays import Values, as_array, check_rows
+from ..train.batches import count, float_dtype
+from ..train.history import Path
+from ..train.names import resolve
+from ..train.objective import LOSSES
+from ..train.optimizers import optimizer_for
+from ..train.tally import Metric, listed
+from . import saving
+from .layers import Layer, build, check_next, widths
+from .tables import column_names, read_table
+from .tasks import Classification, Task, distinct_labels, holds_probabilities, positions, task_for
+
+
+class MultilayerPerceptron:
+    """A stack of layers to `compile`, `fit` and `predict` with. With no `seed`, NumPy's global generator gives one."""
+
+    def __init__(self, layers: Iterable[Layer] = (), seed: int | None = None) -> None:
+        self.seed = int(np.random.randint(2**31)) if seed is None else count("seed", seed, 0)
+        self.layers: list[Layer] = []
+        self.loss: str | None = None
+        self.metrics: list[Metric] = []
+        self.optimizer: Optimizer | None = None
+        self.scheduler: LRScheduler | None = None
+        self.history = train.History()  # of the latest `fit`
+        self.columns: list[str] | None = None
+        self._network: nn.Sequential | None = None
+        self._task: Task | None = None
+        for layer in layers:
+            self.add(layer)
+
+    def add(self, layer: Layer) -> None:
+        if self.loss is not None:
+            raise RuntimeError("add all layers before compile()")
+        check_next(self.layers, layer)
+        self.layers.append(copy.deepcopy(layer))
+        self._network = None
+
+    @property
+    def network(self) -> nn.Sequential:
+        """The layers as `nn` modules. Outside `fit` they are in eval mode, so threads can predict side by side."""
+        if self._network is None:
+            self._random_state = Generator().manual_seed(self.seed).get_state()
+            with self._own_random_numbers():
+                self._network = build(self.layers).eval()
+        return self._network
+
+    @contextlib.contextmanager
+    def _own_random_numbers(self) -> Iterator[None]:
+        """Lends the default generator this model's streams, so that neither disturbs the other."""
+        outside = get_rng_state()
+        set_rng_state(self._random_state)
+        try:
+            yield
+        finally:
+            self._random_state = get_rng_state()
+            set_rng_state(outside)
+
+    def summary(self) -> Any:
+        """Prints the layers, their shapes and their parameter counts."""
+        from ..viz import summary
+
+        example = zeros(2, widths(self.layers)[0]).type_as(next(self.network.parameters()))
+        return summary(self.network, example)
+
+    # Training
+
+    def compile(
+        self,
+        optimizer: str | Optimizer | None = None,
+        metrics: Metric | Iterable[Metric] | None = None,
+        scheduler: LRScheduler | None = None,
+        loss: str | None = None,
+    ) -> None:
+        """Chooses how to train: by default with Adam, on the first loss among `metrics`."""
+        chosen = listed(metrics)
+        if loss is None:
+            implied = "CrossEntropy" if "Accuracy" in chosen else None
+            loss = next((each for each in chosen if isinstance(each, str) and each in LOSSES), implied)
+        if loss is None:
+            raise ValueError(f"name a loss, in loss= or among the metrics: one of {', '.join(LOSSES)}")
+        loss = resolve("loss", loss, LOSSES)
+        self.optimizer = optimizer_for(self.network, optimizer, scheduler)
+        self.loss, self.metrics, self.scheduler = loss, chosen, scheduler
+        if self._task is not None:
+            self._task = type(self._task)(loss, self.network, **self._task.settings)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        epochs: int = 1,
+        batch_size: int = 32,
+        validation_data: tuple[Any, Any] | None = None,
+        use_progress_bar: bool = False,
+        callbacks: train.Callback | Iterable[train.Callback] | None = None,
+        **options: Any,
+    ) -> train.History:
+        """Trains on from the present weights. `options` go to `train.fit`: `shuffle`, `resume_from` and so on."""
+        if self.optimizer is None or self.loss is None:
+            raise RuntimeError("call compile() before fit()")
+        columns = self.columns or column_names(X)
+        check_rows(features := self._features(X, "X", columns), labels := as_array(y, "y"))
+        task = self._task or task_for(self.loss, self.metrics, self.network, y)
+        data = features, task.encode(y, "y")
+        if validation_data is not None:
+            if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
+                raise TypeError("validation_data must be a pair (X, y)")
+            x_held, y_held = validation_data[0], as_array(validation_data[1], "validation y")
+            is_labelled = not (holds_probabilities(labels) or holds_probabilities(y_held))
+            if self._task is None and isinstance(task, Classification) and is_labelled:
+                positions(y_held, "validation y", distinct_labels(labels, "y"))
+            validation_data = (
+                self._features(x_held, "validation X", columns),
+                task.encode(validation_data[1], "validation y"),
+            )
+        hooks = [callbacks] if isinstance(callbacks, train.Callback) else list(callbacks or ())
+        with self._own_random_numbers():
+            return train.fit(
+                task.body, data, task, self.optimizer, epochs=epochs, batch_size=batch_size, metrics=self.metrics,
+                validation_data=validation_data, scheduler=self.scheduler, use_progress_bar=use_progress_bar,
+                callbacks=[*hooks, _Adopt(self, task, columns)], **options,
+            )  # fmt: skip
+
+    def _features(self, X: Any, name: str, columns: list[str] | None) -> Values:
+        width = widths(self.layers)[0]
+        return read_table(X, name, width, columns, float_dtype(self.network)).reshape(-1, width)
+
+    # Using the model
+
+    def _fitted(self) -> Task:
+        if self._task is None:
+            raise RuntimeError("this model is not trained yet: call fit() first")
+        return self._task
+
+    def _classifier(self) -> Classification:
+        if not isinstance(task := self._fitted(), Classification):
+            raise AttributeError('a regression has no classes; to classify, compile with "CrossEntropy" or "Accuracy"')
+        return task
+
+    def _outputs(self, X: Any, batch_size: int) -> Tensor:
+        return train.predict(self._fitted().body, self._features(X, "X", self.columns), batch_size)
+
+    @property
+    def classes_(self) -> Values:
+        """The labels, in the order of the columns of `predict_proba`."""
+        return self._classifier().labels
+
+    def predict(self, X: Any, batch_size: int = 512) -> Values:
+        """A label for each row or, in a regression, values in the shape that y had."""
+        return self._fitted().decode(self._outputs(X, batch_size))
+
+    def predict_proba(self, X: Any, batch_size: int = 512) -> Values:
+        """The probability of each of `classes_`, for each row."""
+        return self._classifier().probabilities(self._outputs(X, batch_size)).numpy()
+
+    def evaluate(self, X: Any, y: Any, batch_size: int = 512) -> dict[str, float]:
+        """The loss and the metrics on this data."""
+        task = self._fitted()
+        data = self._features(X, "X", self.columns), task.encode(y, "y")
+        return train.evaluate(task.body, data, task, self.metrics, batch_size)
+
+    # The latest run
+
+    def _tracked(self, key: str, validation: bool) -> list[float]:
+        self._fitted()
+        key = f"val_{key}" if validation else key
+        if key not in self.history and self.history.epochs:
+            raise ValueError(f"{key} was not tracked; see metrics= in compile() and validation_data= in fit()")
+        return list(self.history.get(key, ()))
+
+    def loss_tracker(self, validation: bool = False) -> list[float]:
+        """The loss of each epoch."""
+        return self._tracked("loss", validation)
+
+    def accuracy_tracker(self, validation: bool = False) -> list[float]:
+        """The accuracy of each epoch, from 0 to 1."""
+        return self._tracked("accuracy", validation)
+
+    def training_time(self) -> float:
+        """In seconds, with validation."""
+        return self.history.seconds
+
+    def plot_loss(self, path: Path | None = None, ax: Any = None) -> Any:
+        self.loss_tracker()
+        return self.history.plot("loss", path, ax)
+
+    def plot_accuracy(self, path: Path | None = None, ax: Any = None) -> Any:
+        self.accuracy_tracker()
+        return self.history.plot("accuracy", path, ax)
+
+    # Files
+
+    def save(self, path: Path) -> None:
+        """Writes the model as plain data, which loads without running any code."""
+        saving.write(self, path)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """The model that `save` wrote, ready to predict and to train on."""
+        mlp = cls(seed=0)
+        saving.read_into(mlp, path)
+        return mlp
+
+
+class _Adopt(train.Callback):
+    """Hands the model what it learnt of the data, after all checks, so that a refused fit changes nothing."""
+
+    def __init__(self, mlp: MultilayerPerceptron, task: Task, columns: list[str] | None) -> None:
+        self.mlp, self.task, self.columns = mlp, task, columns
+
+    def on_epoch_begin(self, run: train.Run) -> None:
+        self.mlp._task, self.mlp.columns, self.mlp.history = self.task, self.columns, run.history
+
+    on_train_end = on_epoch_begin

@@ -1,0 +1,74 @@
+"""Saving and loading, in PyTorch's zip format or in safetensors'."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+from typing import IO, Any
+
+from ..devices import require_cpu
+from ..ops.arguments import refuse
+from . import reader, safetensors_file, writer
+from .atomic import replacing
+
+__all__ = ["load", "save"]
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+def save(
+    obj: object,
+    f: File,
+    pickle_module: Any = pickle,
+    pickle_protocol: int = 2,
+    _use_new_zipfile_serialization: bool = True,
+) -> None:
+    """Writes `obj` so that PyTorch can load it too. A file is replaced only once the new one is whole.
+
+    Under a name that ends in .safetensors, `obj` must be a flat dict of tensors.
+    """
+    refuse("save", pickle_module=pickle_module is not pickle)
+    if not _use_new_zipfile_serialization or pickle_protocol in (0, 1):
+        raise NotImplementedError("save() supports neither the format before PyTorch 1.6 nor pickle protocols below 2")
+    if not isinstance(f, str | os.PathLike):
+        writer.write(obj, f, pickle_protocol)
+        return
+    with replacing(f) as draft:
+        if _is_safetensors(f):
+            safetensors_file.write(obj, draft)
+        else:
+            with draft.open("wb") as file:
+                writer.write(obj, file, pickle_protocol)
+
+
+def load(
+    f: File,
+    map_location: Any = None,
+    pickle_module: Any = None,
+    *,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    **pickle_load_args: Any,
+) -> Any:
+    """Reads what `save` or PyTorch wrote, onto the CPU. It accepts only tensors and plain data.
+
+    `weights_only=False` accepts any object, and lets the file run any code: use it only on files that you trust.
+    """
+    refuse("load", pickle_module=pickle_module not in (None, pickle), **pickle_load_args)
+    for place in map_location.values() if isinstance(map_location, dict) else [map_location]:
+        require_cpu(place("cpu", "cpu") if callable(place) else place)
+    name = getattr(f, "name", "the checkpoint") if hasattr(f, "read") else f
+    with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
+        try:
+            if _is_safetensors(f):
+                return safetensors_file.read(file.name)
+            return reader.read(file, trusted=weights_only is not None and not weights_only)
+        except reader.DamagedFile as error:
+            raise RuntimeError(f"can't load {name}: {error}") from error.__cause__
+        except pickle.UnpicklingError as error:
+            raise pickle.UnpicklingError(f"can't load {name}: {error}") from None
+
+
+def _is_safetensors(f: File) -> bool:
+    return isinstance(f, str | os.PathLike) and os.fspath(f).lower().endswith(".safetensors")

@@ -1,0 +1,92 @@
+"""Whatever `fit` is given as data, as an iterable of (x, y) batches."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import nn
+from ..core import is_tensor, wrap
+from ..dtypes import get_default_dtype
+from ..ops.shape import cat
+from ..utils.data import DataLoader, Dataset
+from ..utils.data.sampler import draw_seed
+from .arrays import Values, as_numbers, check_rows
+
+
+class ArrayBatches:
+    """A DataLoader for two arrays, at about a microsecond a batch."""
+
+    def __init__(self, x: Values, y: Values, batch_size: int, shuffle: bool) -> None:
+        self.x, self.y, self.batch_size, self.shuffle = x, y, batch_size, shuffle
+
+    def __len__(self) -> int:
+        return -(-len(self.x) // self.batch_size)
+
+    def __iter__(self) -> Iterator[Any]:
+        count, size, take_x, take_y = len(self.x), self.batch_size, self.x.take, self.y.take
+        order = np.random.default_rng(draw_seed(None)).permutation(count) if self.shuffle else np.arange(count)
+        for start in range(0, count, size):
+            rows = order[start : start + size]
+            yield wrap(take_x(rows, 0)), wrap(take_y(rows, 0))
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}")
+    return int(value)
+
+
+def float_dtype(model: nn.Module) -> np.dtype[Any]:
+    return next((each.dtype for each in model.parameters() if each.is_floating_point()), get_default_dtype()).dtype
+
+
+def as_inputs(model: nn.Module, x: Any, name: str = "X") -> Values:
+    """Floats take the model's dtype. Integers may be indices, so they stay, unless a Linear layer gets them."""
+    first = model
+    while isinstance(first, nn.Sequential) and len(first):
+        first = first[0]
+    return as_numbers(x, name, float_dtype(model), keep_integers=not isinstance(first, nn.Linear))
+
+
+def as_batches(model: nn.Module, data: Any, batch_size: int, shuffle: bool, prefix: str = "") -> Iterable[Any]:
+    batch_size = count("batch_size", batch_size)
+    if isinstance(data, tuple) or isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape"):
+        if len(data) != 2:
+            raise ValueError(f"{prefix}data must be a pair (X, y), but it has {len(data)} parts")
+        x = as_inputs(model, data[0], f"{prefix}X")
+        y = as_numbers(data[1], f"{prefix}y", float_dtype(model), keep_integers=True)
+        check_rows(x, y, prefix)
+        return ArrayBatches(x, y, batch_size, shuffle)
+    if isinstance(data, Dataset):
+        return DataLoader(data, batch_size, shuffle=shuffle and not isinstance(data, Iterable))
+    if hasattr(data, "shape") or not isinstance(data, Iterable):
+        raise TypeError(f"{prefix}data must be a pair (X, y), a Dataset or a DataLoader, got {type(data).__name__}")
+    return data
+
+
+def pairs(batches: Iterable[Any]) -> Iterator[Any]:
+    """One pass over `batches`, after a look at the first."""
+    rest = iter(batches)
+    first = next(rest, None)
+    if first is None:
+        raise ValueError("the data gave no batches; a generator lasts for one epoch only, so use a DataLoader")
+    if not isinstance(first, list | tuple) or len(first) != 2 or not is_tensor(first[1]):
+        raise TypeError("each batch must be a pair (x, y), with y a tensor; a collate_fn can make it so")
+    return itertools.chain([first], rest)
+
+
+def without_lone_row(batches: Iterator[Any]) -> Iterator[Any]:
+    """Joins a last batch of one row to the batch before it, because BatchNorm needs two."""
+    held = list(itertools.islice(batches, 2))
+    for batch in batches:
+        held.append(batch)
+        yield held.pop(0)
+    fields = list(zip(*held))
+    if len(held) == 2 and len(held[1][1]) == 1 and all(is_tensor(a) and a.shape[1:] == b.shape[1:] for a, b in fields):
+        held = [[cat(field) for field in fields]]
+    yield from held

@@ -1,0 +1,99 @@
+"""Everything that the rest of a run depends on, as plain data."""
+
+from __future__ import annotations
+
+import copy
+import random
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._tensor import Tensor
+from ..random import Generator, default_generator
+from ..serialization import load
+
+if TYPE_CHECKING:
+    from .callbacks import Callback
+    from .history import Path
+    from .loop import Run
+
+FORMAT, VERSION = "tinygrad_np.train", 1
+
+
+def plain(data: Any) -> Any:
+    """`data` in the types that `load` accepts by default: a NumPy number becomes Python's."""
+    if isinstance(data, np.generic | np.ndarray):
+        return plain(data.tolist())
+    if isinstance(data, dict):
+        items = {plain(key): plain(value) for key, value in data.items()}
+        return Counter(items) if isinstance(data, Counter) else items
+    if isinstance(data, list | tuple | range):
+        return (tuple if isinstance(data, tuple) else list)(map(plain, data))
+    if isinstance(data, Tensor) or type(data) in (type(None), bool, int, float, str, bytes):
+        return data
+    raise TypeError(f"can't save {data!r}: a {type(data).__name__} is neither a tensor nor plain data")
+
+
+def load_versioned(path: Path, format: str, version: int, writer: str) -> dict[str, Any]:
+    saved = load(path)
+    if not isinstance(saved, dict) or str(saved.get("format")) != format:
+        raise ValueError(f"{path} was not written by {writer}")
+    if str(saved.get("version")) != str(version):
+        raise ValueError(f"{path} has format version {saved.get('version')}, and this release reads version {version}")
+    return saved
+
+
+def _generators(run: Run) -> list[Generator]:
+    loaders = run.batches, run.validation
+    owners = [*loaders, *(getattr(loader, "sampler", None) for loader in loaders)]
+    found = (getattr(owner, "generator", None) for owner in owners)
+    return [default_generator, *(each for each in found if isinstance(each, Generator))]
+
+
+def _callbacks(run: Run) -> dict[tuple[str, int], Callback]:
+    """Each callback under its class and its number within that class, so that others may come and go."""
+    names = [type(each).__name__ for each in run.callbacks]
+    return {(names[at], names[:at].count(names[at])): each for at, each in enumerate(run.callbacks)}
+
+
+def capture(run: Run) -> Any:
+    state = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": run.model.state_dict(),
+        "optimizer": run.optimizer.state_dict(),
+        "scheduler": run.scheduler and run.scheduler.state_dict(),
+        "kinds": _kinds(run),
+        "history": run.history,
+        "seconds": run.history.seconds,
+        "callbacks": {key: each.state_dict() for key, each in _callbacks(run).items()},
+        "generators": [each.get_state() for each in _generators(run)],
+        "numpy_random": np.random.get_state(),  # datasets often augment with these two
+        "python_random": random.getstate(),
+    }
+    return plain(state)
+
+
+def _kinds(run: Run) -> str:
+    return f"{type(run.optimizer).__name__} and {type(run.scheduler).__name__ if run.scheduler else 'no scheduler'}"
+
+
+def resume(run: Run, path: Path) -> None:
+    saved = load_versioned(path, FORMAT, VERSION, "ModelCheckpoint")
+    if saved["kinds"] != _kinds(run):
+        raise ValueError(f"{path} is of a run with {saved['kinds']}, but this one has {_kinds(run)}")
+    copy.deepcopy(run.optimizer).load_state_dict(saved["optimizer"])  # fails, if it must, while nothing has changed
+    run.model.load_state_dict(saved["model"])
+    run.optimizer.load_state_dict(saved["optimizer"])
+    if run.scheduler:
+        run.scheduler.load_state_dict(saved["scheduler"])
+    run.history.update(saved["history"])
+    run.history.seconds = saved["seconds"]
+    for key, callback in _callbacks(run).items():
+        if key in saved["callbacks"]:
+            callback.load_state_dict(saved["callbacks"][key])
+    for generator, state in zip(_generators(run), saved["generators"]):
+        generator.set_state(state)
+    np.random.set_state(saved["numpy_random"])
+    random.setstate(saved["python_random"])

@@ -1,0 +1,247 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import nn
+from .._tensor import Tensor
+from ..core import wrap
+from ..core.modes import enable_grad, no_grad
+from ..ops.shape import cat
+from ..optim import Optimizer
+from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from . import checkpoint
+from .batches import as_batches, as_inputs, count, pairs, without_lone_row
+from .callbacks import Callback, ModelCheckpoint, ProgressBar, log
+from .history import History, Path
+from .names import resolve
+from .objective import METRICS, Loss, Objective
+from .optimizers import optimizer_for, steps_each_batch
+from .tally import Metric, Metrics, Tally, add_metric, keyed
+
+Step = Callable[[Any, Tensor], tuple[Tensor, Any]]
+
+
+class TrainingDiverged(FloatingPointError):
+    """The loss turned NaN or infinite. `history` has the epochs before that."""
+
+    history: History
+
+
+def fit(
+    model: nn.Module,
+    data: Any,
+    loss: str | Loss | Objective,
+    optimizer: str | Optimizer | None = None,
+    *,
+    epochs: int = 1,
+    batch_size: int = 32,
+    shuffle: bool = True,
+    metrics: Metric | Iterable[Metric] | None = None,
+    validation_data: Any = None,
+    scheduler: LRScheduler | None = None,
+    scheduler_interval: str | None = None,
+    scheduler_metric: Metric | None = None,
+    callbacks: Callback | Iterable[Callback] | None = None,
+    use_progress_bar: bool = False,
+    resume_from: Path | None = None,
+) -> History:
+    """Trains `model` on a pair (X, y), a Dataset, or a DataLoader, which has its own batch size and order.
+
+    `resume_from` is a file of ModelCheckpoint's, and its epochs count towards `epochs`.
+    """
+    hooks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or ())
+    for each in hooks:
+        if not isinstance(each, Callback):
+            raise TypeError(f"callbacks must be instances of train.Callback, got {each!r}")
+    hooks += [ProgressBar()] if use_progress_bar else []
+    run = Run(
+        model,
+        _as_objective(loss),
+        as_batches(model, data, batch_size, shuffle),
+        None if validation_data is None else as_batches(model, validation_data, batch_size, False, "validation "),
+        count("epochs", epochs, 0),
+        keyed(metrics),
+        sorted(hooks, key=lambda each: isinstance(each, ModelCheckpoint)),  # last, to save what the others changed
+        optimizer_for(model, optimizer, scheduler),
+        scheduler,
+        steps_each_batch(scheduler, scheduler_interval),
+    )
+    run.prepare(scheduler_metric, resume_from)
+    run.train()
+    return run.history
+
+
+def evaluate(
+    model: nn.Module,
+    data: Any,
+    loss: str | Loss | Objective,
+    metrics: Metric | Iterable[Metric] | None = None,
+    batch_size: int = 256,
+) -> dict[str, float]:
+    """The loss and the metrics on `data`, in eval mode."""
+    return _evaluate(model, as_batches(model, data, batch_size, False), _as_objective(loss), keyed(metrics))
+
+
+def predict(model: nn.Module, x: Any, batch_size: int = 256) -> Tensor:
+    """The model's outputs for the rows of `x`, in eval mode."""
+    rows, size = as_inputs(model, x), count("batch_size", batch_size)
+    with _in_mode(model, training=False), no_grad():
+        return cat([model(wrap(rows[start : start + size].copy())) for start in range(0, len(rows) or 1, size)])
+
+
+def make_step(model: nn.Module, loss_function: Loss, optimizer: Optimizer) -> Step:
+    def step(x: Any, y: Tensor) -> tuple[Tensor, Any]:
+        optimizer.zero_grad()
+        output = model(x)
+        loss = loss_function(output, y)
+        loss.backward()
+        optimizer.step()
+        return loss, output
+
+    return step
+
+
+@dataclass
+class Run:
+    """One call of `fit`, as callbacks see it."""
+
+    model: nn.Module
+    objective: Objective
+    batches: Iterable[Any]
+    validation: Iterable[Any] | None
+    epochs: int
+    metrics: Metrics
+    callbacks: list[Callback]
+    optimizer: Optimizer
+    scheduler: LRScheduler | None
+    schedules_batches: bool
+    history: History = field(default_factory=History)
+    epoch: int = 0  # the one under way, counted from 1
+
+    def __post_init__(self) -> None:
+        self.validation_metrics = dict(self.metrics)
+
+    def stop(self, reason: str = "a callback stopped it") -> None:
+        """Ends training after this batch. The epoch so far is validated and recorded."""
+        self.history.stopped = reason
+
+    def watch(self, criterion: Metric | None) -> str:
+        """The key in the history for `criterion`. Only a key can mean the training data if there is validation data."""
+        validates = self.validation is not None
+        prefix = "val_" if validates else ""
+        if callable(criterion):
+            return prefix + add_metric(self.validation_metrics if validates else self.metrics, criterion)
+        if criterion is None or criterion == self.objective.given:
+            return prefix + "loss"
+        keys = ["loss", *self.metrics, *(f"val_{key}" for key in ["loss", *self.validation_metrics] if validates)]
+        return prefix + METRICS[criterion] if METRICS.get(criterion) in keys else resolve("metric", criterion, keys)
+
+    def prepare(self, scheduler_metric: Metric | None, resume_from: Path | None) -> None:
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            if scheduler_metric is None and self.scheduler.mode == "max":
+                raise ValueError('with mode="max", say what to maximise, as in scheduler_metric="Accuracy"')
+            self.plateau_key = self.watch(scheduler_metric)
+        elif scheduler_metric is not None:
+            raise ValueError("scheduler_metric is only for ReduceLROnPlateau")
+        for callback in self.callbacks:
+            callback.on_train_begin(self)
+        if resume_from is not None:
+            checkpoint.resume(self, resume_from)
+
+    def train(self) -> None:
+        step = make_step(self.model, self.objective.loss, self.optimizer)
+        with contextlib.ExitStack() as ending:
+            for callback in reversed(self.callbacks):
+                ending.callback(callback.on_train_end, self)
+            ending.enter_context(_in_mode(self.model, training=True))
+            ending.enter_context(enable_grad())
+            try:
+                while self.history.epochs < self.epochs and self.history.stopped is None:
+                    self._epoch(step)
+            except KeyboardInterrupt:
+                self.stop(f"interrupted in epoch {self.epoch}")
+                log.warning("Training was %s", self.history.stopped)
+
+    def _epoch(self, step: Step) -> None:
+        self.epoch = self.history.epochs + 1
+        for callback in self.callbacks:
+            callback.on_epoch_begin(self)
+        if self.history.stopped is not None:
+            return
+        start, rate = time.perf_counter(), float(self.optimizer.param_groups[0]["lr"])
+        try:
+            logs = self._train_on_batches(step)
+            if self.validation is not None:
+                scores = _evaluate(self.model, self.validation, self.objective, self.validation_metrics)
+                logs |= {f"val_{key}": value for key, value in scores.items()}
+        finally:
+            self.history.seconds += time.perf_counter() - start
+        logs["lr"] = rate
+        self.history.update({key: [*self.history.get(key, ()), value] for key, value in logs.items()})
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(logs[self.plateau_key])
+        elif self.scheduler and not self.schedules_batches:
+            self.scheduler.step()
+        for callback in self.callbacks:
+            callback.on_epoch_end(self, logs)
+
+    def _train_on_batches(self, step: Step) -> dict[str, float]:
+        tally = self.tally = Tally(self.objective, self.metrics)
+        scheduler = self.scheduler if self.schedules_batches else None
+        hooks = [each.on_batch_end for each in self.callbacks if type(each).on_batch_end is not Callback.on_batch_end]
+        batches = pairs(self.batches)
+        if any(hasattr(each, "running_mean") and each.training for each in self.model.modules()):
+            batches = without_lone_row(batches)
+        for x, y in batches:
+            loss, output = step(x, y)
+            if not math.isfinite(value := loss._array.item()):
+                raise self._diverged(f"the loss turned {value}")
+            tally.add(value, output, y)
+            if scheduler:
+                scheduler.step()
+            for hook in hooks:
+                hook(self)
+            if hooks and self.history.stopped is not None:
+                break
+        if not all(each.isfinite().all() for each in self.model.parameters()):  # no loss has seen the last step yet
+            raise self._diverged("a weight turned NaN or infinite")
+        return tally.result()
+
+    def _diverged(self, what: str) -> TrainingDiverged:
+        self.stop(f"{what} in epoch {self.epoch}".replace("nan", "NaN"))
+        error = TrainingDiverged(f"{self.history.stopped}; try a lower learning rate, or standardise the data")
+        error.history = self.history
+        return error
+
+
+def _as_objective(loss: str | Loss | Objective) -> Objective:
+    return loss if isinstance(loss, Objective) else Objective(loss)
+
+
+@contextlib.contextmanager
+def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
+    """Puts each module's mode back afterwards. In a model that is training, a part in eval mode was meant to be."""
+    modes = [(module, module.training) for module in model.modules()]
+    try:
+        if not model.training if training else any(mode for _, mode in modes):
+            model.train(training)
+        yield
+    finally:
+        for module, mode in modes:
+            vars(module)["training"] = mode
+
+
+def _evaluate(model: nn.Module, batches: Iterable[Any], objective: Objective, metrics: Metrics) -> dict[str, float]:
+    tally = Tally(objective, metrics)
+    with _in_mode(model, training=False), no_grad():
+        for x, y in pairs(batches):
+            output = model(x)
+            tally.add(objective.loss(output, y).item(), output, y)
+    return tally.result()
