@@ -1,39 +1,72 @@
-"""A training step for each engine. Each function returns a step that takes nothing and gives the loss."""
+"""A training step on each engine: a function that takes nothing and gives the loss. None if there is no such step."""
 
 import importlib
+import inspect
+
+from products import products_alone
+from workloads import Mlp
 
 
-def eager(library, workload, **optimizer_options):
+def pytorch_style(library, workload, wrap=lambda step: step, fused=False):
     lib = importlib.import_module(library)
     lib.manual_seed(0)
     model, criterion = workload.model(lib), workload.loss(lib)
-    optimizer = lib.optim.Adam(model.parameters(), **optimizer_options)
+    kind = getattr(lib.optim, getattr(workload, "optimizer", "Adam"))
+    fastest = "fused" if "fused" in inspect.signature(kind).parameters else "foreach"
+    optimizer = kind(model.parameters(), **{fastest: True} if fused else {})
     x, y = map(lib.tensor, workload.data())
 
-    def step():
+    @wrap
+    def step(x, y):
         optimizer.zero_grad()
         loss = criterion(model(x), y)
         loss.backward()
         optimizer.step()
-        return loss.item()
+        return loss
 
-    return step
+    return lambda: step(x, y).item()
 
 
-def tiny_ops(library, length=300):
+def compiled(workload):
+    import tinygrad_np
+
+    return pytorch_style("tinygrad_np", workload, tinygrad_np.compile(fullgraph=True))
+
+
+def jax_jit(workload):
+    if not isinstance(workload, Mlp) or workload.optimizer != "Adam":
+        return None
+    import jax_mlp
+
+    return jax_mlp.training_step(workload)
+
+
+ENGINES = {
+    "PyTorch": lambda workload: pytorch_style("torch", workload),
+    "PyTorch, fused": lambda workload: pytorch_style("torch", workload, fused=True),
+    "jax.jit": jax_jit,
+    "products alone": products_alone,
+    "eager": lambda workload: pytorch_style("tinygrad_np", workload),
+    "compiled": compiled,
+}
+
+
+def tiny_ops(engine, length):
     """A chain of ops on four numbers, forward and backward."""
-    x = importlib.import_module(library).ones(4, requires_grad=True)
+    x = importlib.import_module("torch" if engine == "PyTorch" else "tinygrad_np").ones(4, requires_grad=True)
 
     def step():
         y = x
-        for _ in range(length // 3):
-            y = (y * 0.5 + x).tanh()
+        for _ in range(length // 2):
+            y = y * 0.5 + x
         y.sum().backward()
 
     return step
 
 
-ENGINES = {
-    "PyTorch": lambda workload: eager("torch", workload),
-    "eager": lambda workload: eager("tinygrad_np", workload),
-}
+def one_row(engine, workload):
+    """Inference on a single row."""
+    lib = importlib.import_module("torch" if engine == "PyTorch" else "tinygrad_np")
+    model, row = workload.model(lib).eval().requires_grad_(False), lib.tensor(workload.data()[0][:1])
+    model = lib.compile(model, fullgraph=True) if engine == "compiled" else model
+    return lambda: model(row)

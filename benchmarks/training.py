@@ -1,7 +1,4 @@
-"""Times a training step of each workload on each engine: python benchmarks/training.py [WORKLOAD ...]
-
-Every engine has a process of its own. They take turns, so that drift in the machine's speed reaches all alike.
-"""
+"""Times a training step on each engine. Every engine has a process of its own, and they take turns."""
 
 import argparse
 import functools
@@ -13,14 +10,18 @@ from statistics import geometric_mean, median
 
 import numpy as np
 import threadpoolctl
-from engines import ENGINES, tiny_ops
-from workloads import WORKLOADS
+from engines import ENGINES, one_row, tiny_ops
+from large_workloads import LARGE_WORKLOADS
+from workloads import OTHER_WORKLOADS, WORKLOADS
 
+ALL = WORKLOADS | LARGE_WORKLOADS | OTHER_WORKLOADS
+GROUPS = {"mlps": WORKLOADS, "large": LARGE_WORKLOADS, "others": OTHER_WORKLOADS}
+PEERS = ("PyTorch", "PyTorch, fused", "jax.jit")
 CHAIN_LENGTH = 300
 COOL_DOWN = 0.15  # seconds for the last engine's BLAS threads to stop spinning
 
 
-def median_seconds(step, duration):
+def median_seconds(step, duration=0.15):
     for _ in range(4):
         step()
     times, end = [], time.perf_counter() + duration
@@ -30,59 +31,87 @@ def median_seconds(step, duration):
     return median(times)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def built_step(engine, name):
     if name == "chain":
-        return tiny_ops("torch" if engine == "PyTorch" else "tinygrad_np", CHAIN_LENGTH)
-    return ENGINES[engine](WORKLOADS[name])
+        return tiny_ops(engine, CHAIN_LENGTH)
+    return one_row(engine, ALL["deep32"]) if name == "one row" else ENGINES[engine](ALL[name])
 
 
-def take_turn(engine, name, duration):
-    return median_seconds(built_step(engine, name), duration)
+def take_turn(engine, name):
+    step = built_step(engine, name)
+    return median_seconds(step) if step else math.nan
 
 
 def first_losses(engine, name):
-    step = ENGINES[engine](WORKLOADS[name].without_dropout())  # each engine draws its own masks
-    return [step() for _ in range(5)]
+    step = ENGINES[engine](ALL[name].without_dropout())  # each engine draws its own masks
+    return [step() for _ in range(6)] if step else []
 
 
-def microseconds(workers, name, rounds):
-    turns = {engine: [] for engine in workers}
-    for _ in range(rounds):
-        for engine, worker in workers.items():
-            time.sleep(COOL_DOWN)
-            turns[engine].append(worker.submit(take_turn, engine, name, 0.2).result())
-    return {engine: median(seconds) * 1e6 for engine, seconds in turns.items()}
+def seconds_to_start(engine):
+    step, start = ENGINES[engine](ALL["deep32"]), time.perf_counter()
+    for _ in range(4):
+        step()
+    return round(time.perf_counter() - start, 2)
 
 
-def check_same_losses(workers, name):
-    losses = {engine: worker.submit(first_losses, engine, name).result() for engine, worker in workers.items()}
-    for engine, found in losses.items():
-        assert all(math.isclose(a, b, rel_tol=5e-3) for a, b in zip(found, losses["PyTorch"])), (name, engine, losses)
+class Race:
+    def __init__(self, rounds):
+        self.rounds = rounds
+        self.workers = {engine: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for engine in ENGINES}
+
+    def ask(self, function, engine, *args):
+        return self.workers[engine].submit(function, engine, *args).result()
+
+    def microseconds(self, name, engines=ENGINES):
+        turns = {engine: [] for engine in engines}
+        for _ in range(self.rounds):
+            for engine in engines:
+                time.sleep(COOL_DOWN)
+                turns[engine].append(self.ask(take_turn, engine, name))
+        return {engine: median(seconds) * 1e6 for engine, seconds in turns.items()}
+
+    def check_same_losses(self, name):
+        losses = {engine: self.ask(first_losses, engine, name) for engine in ENGINES if engine != "products alone"}
+        for found in losses.values():
+            assert all(math.isclose(a, b, rel_tol=5e-3) for a, b in zip(found, losses["PyTorch"])), (name, losses)
+
+    def table(self, names):
+        print("\n| µs a step |", " | ".join(ENGINES), "| eager over PyTorch | compiled over fastest peer |")
+        print("|---" + "|--:" * (len(ENGINES) + 2) + "|")
+        ratios = []
+        for name in names:
+            self.check_same_losses(name)
+            times = self.microseconds(name)
+            ratios.append(
+                (times["PyTorch"] / times["eager"], np.nanmin([times[peer] for peer in PEERS]) / times["compiled"])
+            )
+            cells = ["" if math.isnan(each) else f"{each:,.{each < 100:d}f}" for each in times.values()]
+            print(f"| {name} |", " | ".join(cells + [f"{ratio:.2f}" for ratio in ratios[-1]]), "|", flush=True)
+        means = [f"{geometric_mean(column):.2f}" for column in zip(*ratios)]
+        print("| geometric mean |" + " |" * len(ENGINES), " | ".join(means), "|")
+
+    def small_things(self):
+        chain = self.microseconds("chain", ["PyTorch", "eager"])
+        print("\nµs for a tiny op, forward and backward:", {key: round(chain[key] / CHAIN_LENGTH, 2) for key in chain})
+        row = self.microseconds("one row", ["PyTorch", "eager", "compiled"])
+        print("µs for one row through the deep network:", {key: round(row[key], 1) for key in row})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("names", nargs="*", default=["mlps", "small", "large"], help=f"of {[*GROUPS, 'small', *ALL]}")
+    parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     blas = next(pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas")
-    print(f"NumPy {np.__version__}, {blas['internal_api']} {blas.get('architecture')}, {blas['num_threads']} threads\n")
-
-    workers = {engine: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for engine in ENGINES}
-    print("| µs a step |", " | ".join(workers), "| eager over PyTorch |\n" + "|---" * (len(workers) + 2) + "|")
-    ratios = []
-    for name in args.workloads:
-        check_same_losses(workers, name)
-        times = microseconds(workers, name, args.rounds)
-        ratios.append(times["PyTorch"] / times["eager"])
-        print(f"| {name} |", " | ".join(f"{each:,.0f}" for each in times.values()), f"| {ratios[-1]:.2f} |", flush=True)
-    print(f"\nGeometric mean: {geometric_mean(ratios):.2f}")
-    chain = microseconds({engine: workers[engine] for engine in ("PyTorch", "eager")}, "chain", args.rounds)
+    print(f"NumPy {np.__version__}, {blas['internal_api']} {blas.get('architecture')}, {blas['num_threads']} threads")
+    race = Race(args.rounds)
     print(
-        "µs for a tiny op, forward and backward:",
-        {engine: round(each / CHAIN_LENGTH, 2) for engine, each in chain.items()},
+        "Seconds for the first four steps of deep32:",
+        {e: race.ask(seconds_to_start, e) for e in ("jax.jit", "compiled")},
     )
+    for name in args.names:
+        race.small_things() if name == "small" else race.table(GROUPS.get(name, [name]))
 
 
 if __name__ == "__main__":

@@ -185,6 +185,9 @@ class Guard:
             self._expect(path, value, label)
 
     def _expect(self, path: str, value: Any, label: str) -> None:
+        if type(value) in (dict, list) and not value:  # most are hooks; one check does for these
+            self.checks.append((f"{path} == {self.constant(type(value)())}", label))
+            return
         name = repr(value) if value is None or type(value) is bool else self.constant(value)
         may_be_remade = isinstance(value, (*_VALUES, tuple)) and type(value) is not bool
         self.checks.append(
@@ -286,7 +289,7 @@ class Guard:
     def _attributes(self, value: Any, label: str) -> None:
         kind, name = type(value), self.constant(value)
         if kind in _TRANSPARENT and kind is not types.SimpleNamespace:
-            return
+            return None
         self.refer(kind, kind.__name__)
         members = getattr(value, "__dict__", {})
         if "_guarded" in members:  # a compiled function: its cache is no part of what it does

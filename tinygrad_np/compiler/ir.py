@@ -169,7 +169,8 @@ class Kernel:
     @property
     def loads(self) -> list[View]:
         """The inputs that come from memory, and not from an earlier step of this kernel."""
-        made, found = set(), {}
+        made: set[Any] = set()
+        found: dict[View, None] = {}
         for step in self.steps:
             found.update({view: None for view in step.ins if view.place not in made})
             made.update(view.place for view in step.outs)

@@ -67,8 +67,9 @@ class Program:
         self._table = np.array(table, np.uintp)
 
         self.stages: list[Stage] = []
-        for is_native, run in itertools.groupby(kernels, self._entries.__contains__):
-            self.stages += [self._stage(list(run))] if is_native else [self._stage([kernel]) for kernel in run]
+        for is_native, group in itertools.groupby(kernels, self._entries.__contains__):
+            run = list(group)
+            self.stages += [self._stage(run)] if is_native else [self._stage([kernel]) for kernel in run]
         # State that has to be written before the last step that may fail is copied, so that it can be put back.
         last_risk = max((at for at, kernel in enumerate(kernels) if kernel.steps[0].may_fail), default=-1)
         at_risk = {

@@ -189,7 +189,7 @@ class Recorder(Listener):
         is_spent = value._node and any(node.saved is None for node in nodes_below([value._node]))
         if value._grad is not None or (value.requires_grad and not is_spent):
             self.watcher.object_to("it returns a tensor that gradients flow through; compile the whole training step")
-        return Result(self._port(value), value._node and value._node.op)
+        return Result(self._port(value), value._node.op if value._node else None)
 
     def _conclude(self, returned: Any) -> None:
         tape = self.tape
@@ -204,9 +204,7 @@ class Recorder(Listener):
         counters = [flat for step in self.optimizer_steps for flat in step.pack.counters.values()]
         for reason, happened in {
             "it writes to an argument": any(self.inputs[each].buffer in tape.written for each in self.arguments),
-            "it leaves a graph in a .grad": any(
-                each._grad.requires_grad for each, view in self.new_grads.items() if view
-            ),  # type: ignore[union-attr]
+            "it leaves a graph in a .grad": any(getattr(each._grad, "requires_grad", False) for each in self.new_grads),
             "it uses a tensor from an earlier graph": state.grad_enabled
             and any(each._node and tape.view(each._array).buffer in self.used for each in self.old_grads),
             "it uses the optimizer's step count": any(tape.view(flat).buffer in self.used for flat in counters),

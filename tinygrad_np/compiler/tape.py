@@ -31,7 +31,7 @@ def owner(array: Any) -> Values:
 def _bytes_of(array: Values) -> Values:
     low, high = byte_bounds(array)
     return (
-        np.frombuffer((ctypes.c_char * (high - low)).from_address(low), np.uint8)
+        np.ctypeslib.as_array((ctypes.c_uint8 * (high - low)).from_address(low))
         if array.size
         else np.empty(0, np.uint8)
     )
@@ -67,7 +67,8 @@ class Tape:
 
     def made(self, array: Values) -> View:
         """The view for an array that a step has just produced."""
-        self.register(owner(array))
+        if not self.find(array):
+            self.register(owner(array))
         return self.view(array)
 
     def adopt(self, array: Values) -> View:

@@ -21,8 +21,12 @@ def _real(value: Any) -> Any:
     return value.array.item() if value.weak else value.array
 
 
-def _read_only(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
+def _is_array(value: Any) -> bool:
+    return type(value) is np.ndarray
+
+
+def _read_only(value: Any, unless: Any = None) -> Any:
+    if not _is_array(value) or value is unless:
         return value
     frozen = value.view()
     frozen.flags.writeable = False
@@ -66,11 +70,7 @@ class Tracer:
         result = kernel(*tree_map(self.stand_in, args))
         return tree_map(lambda leaf: leaf.array if type(leaf) is Traced else leaf, result)
 
-    def operand(self, value: Any) -> Any:
-        """What `translate` works on: the array behind a stand-in, even a weak one."""
-        return value.array if type(value) is Traced else value
-
-    def will_write(self, target: Any) -> None:
+    def _will_write(self, target: Any) -> None:
         if type(target) is not Traced:
             raise Untraceable  # later uses of a plain array would go unseen
         if self.tape.view(target.array).buffer not in self._own:
@@ -78,45 +78,31 @@ class Tracer:
 
     def call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any, target: Any = None) -> Any:
         """Makes one NumPy call and puts it on the tape. `target` is the argument that it writes to."""
-        if target is not None:
-            self.will_write(target)
         real_args, real_kwargs = tree_map(_real, (args, kwargs))
-        if target is None:  # prove that it doesn't write, unless it is known
-            function_result = self._call_reading(name, function, real_args, real_kwargs)
-        else:
-            function_result = function(*real_args, **real_kwargs)
-        is_scalar = isinstance(function_result, np.generic) or name == "count_nonzero"
-        result = np.asarray(function_result) if is_scalar else function_result
-        fresh = [each for each in leaves(result) if isinstance(each, np.ndarray) and self.tape.find(each) is None]
-        if target is None and not fresh:  # a view
-            if not all(isinstance(each, np.ndarray) for each in leaves(result)):
-                raise Untraceable  # a value has escaped into Python
-            return tree_map(lambda view: Traced(self, view), result)
-
-        self._own.update(self.tape.made(each).buffer for each in fresh if not self.tape.find(each))
-        out = target.array if target is not None else result
-        operands, options = tree_map(self.operand, (args, kwargs))
-        steps_before = len(self.tape.steps)
-        try:
-            translate.translate(self.tape, name, function, out, operands, options, real_args)
-        except translate.NoNativeCode:
-            del self.tape.steps[steps_before:]
-            if any(type(each) is Traced and each.weak for each in leaves((args, kwargs))):
-                raise Untraceable from None
-            if isinstance(function, np.ufunc) and target is None and function.nout == 1:
-                real_kwargs, result_of_call, written = {**real_kwargs, "out": out}, None, [out]
-            else:
-                result_of_call, written = (result, []) if target is None else (None, [out])
-            self.replay_in_numpy(function, real_args, real_kwargs, result_of_call, written)
         if target is not None:
-            return target
-        return tree_map(lambda array: Traced(self, array, is_scalar), result)
+            self._will_write(target)
+        elif name not in translate.RULES:  # an unknown function has to prove that it writes to nothing
+            function(*tree_map(_read_only, real_args), **tree_map(_read_only, real_kwargs))
+        result = function(*real_args, **real_kwargs)
+        is_scalar = isinstance(result, np.generic) or name == "count_nonzero"
+        out = target.array if target is not None else np.asarray(result) if is_scalar else result
+        if not all(map(_is_array, leaves(out))):
+            raise Untraceable  # a value has escaped into Python
+        fresh = [each for each in leaves(out) if not self.tape.find(each)]
+        self._own.update(self.tape.made(each).buffer for each in fresh)
 
-    @staticmethod
-    def _call_reading(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if not (isinstance(function, np.ufunc) or name in translate.RULES):
-            function(*tree_map(_read_only, args), **tree_map(_read_only, kwargs))
-        return function(*args, **kwargs)
+        if target is not None or fresh:  # and otherwise it only took a view
+            operands, options = tree_map(lambda each: each.array if type(each) is Traced else each, (args, kwargs))
+            if not translate.translate(self.tape, name, function, out, operands, options, real_args):
+                if any(getattr(each, "weak", False) for each in leaves((args, kwargs))):
+                    raise Untraceable  # it would be replayed with today's value
+                if target is not None:
+                    self.replay_in_numpy(function, real_args, real_kwargs, None, [out])
+                elif isinstance(function, np.ufunc) and function.nout == 1:
+                    self.replay_in_numpy(function, real_args, {**real_kwargs, "out": out}, None, [out])
+                else:
+                    self.replay_in_numpy(function, real_args, real_kwargs, out, [])
+        return tree_map(lambda array: Traced(self, array, is_scalar), out) if target is None else target
 
     def replay_in_numpy(self, function: Any, args: Any, kwargs: Any, result: Any, written: list[Values]) -> None:
         """Puts a call on the tape as it is. `result` is what it returned in new memory, if that is needed."""
@@ -134,42 +120,36 @@ class Tracer:
 
     def run_whole(self, kernel: Callable[..., Any], *args: Any) -> Any:
         """Runs a kernel that can't be traced on the real arrays, and puts it on the tape as one call."""
-        arrays = [each for each in leaves(args) if type(each) is np.ndarray]
-        for array in arrays:
+        for array in filter(_is_array, leaves(args)):
             self.tape.adopt(array)
-        for written in [[], *([array] for array in arrays)]:  # which one must be writable for it to succeed?
-            try:
-                result = kernel(
-                    *tree_map(lambda each: each if any(each is w for w in written) else _read_only(each), args)
-                )  # noqa: B023
-                break
-            except ValueError as error:
-                if "read-only" not in str(error):
-                    raise
-        else:
-            raise Untraceable
+        result, written = _run_finding_writes(kernel, args)
+        if not written and any(self.tape.find(each) for each in filter(_is_array, leaves(result))):
+            result = kernel(*args)  # it returned views, which must not be read-only
         result = tree_map(lambda each: np.asarray(each) if isinstance(each, np.generic) else each, result)
-        if not written and any(isinstance(each, np.ndarray) and self.tape.find(each) for each in leaves(result)):
-            result = tree_map(lambda each: np.asarray(each) if isinstance(each, np.generic) else each, kernel(*args))
-        fresh = tree_map(
-            lambda each: each if isinstance(each, np.ndarray) and not self.tape.find(each) else None, result
-        )
-        for each in leaves(fresh):
-            if each is not None and not self.tape.find(each):
-                self.tape.made(each)
+        fresh = tree_map(lambda each: each if _is_array(each) and not self.tape.find(each) else None, result)
+        for array in filter(_is_array, leaves(fresh)):
+            self.tape.made(array)
         self.replay_in_numpy(kernel, args, {}, fresh, written)
         return result
 
 
-def _method(name: str) -> Callable[..., Any]:
-    return getattr(np.ndarray, name)  # type: ignore[no-any-return]
+def _run_finding_writes(kernel: Callable[..., Any], args: Any) -> tuple[Any, list[Values]]:
+    """Tries the kernel with all of its arrays read-only, and then with each in turn writable."""
+    for writable in [None, *filter(_is_array, leaves(args))]:
+        try:
+            result = kernel(*tree_map(functools.partial(_read_only, unless=writable), args))
+            return result, [] if writable is None else [writable]
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+    raise Untraceable
 
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     """An array on the tape. A weak one stands for a Python float, which takes the dtype of what it meets."""
 
     __slots__ = ("tracer", "array", "is_scalar", "weak")
-    __class__ = property(lambda self: np.ndarray)  # type: ignore[assignment]  # for isinstance() in kernels
+    __class__ = property(lambda self: np.ndarray)  # for isinstance() in kernels
 
     def __init__(self, tracer: Tracer, array: Values, is_scalar: bool = False, weak: bool = False) -> None:
         self.tracer, self.array, self.is_scalar, self.weak = tracer, array, is_scalar or weak, weak
@@ -181,9 +161,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             return Traced(self.tracer, getattr(self.array, name))
         if name.startswith("__"):
             raise AttributeError(name)
-        if not callable(_method(name)):
+        method = getattr(np.ndarray, name)
+        if not callable(method):
             raise Untraceable
-        return lambda *args, **kwargs: self._call(name, _method(name), (self, *args), kwargs)
+        return lambda *args, **kwargs: self._call(name, method, (self, *args), kwargs)
 
     def _call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         target = args[0] if name in ("copyto", "fill", "setitem", "at") else kwargs.get("out")

@@ -21,18 +21,18 @@ class NoNativeCode(Exception):
     """This call is left to NumPy."""
 
 
-def translate(tape: Tape, name: str, function: Any, out: Any, args: Any, options: Any, as_called: Any) -> None:
-    """Adds the steps that leave the result of `function(*args, **options)` in the array `out`."""
+def translate(tape: Tape, name: str, function: Any, out: Any, args: Any, options: Any, as_called: Any) -> bool:
+    """Adds the steps that leave the result of `function(*args, **options)` in the array `out`, if there are any."""
     arrays = [each for each in leaves((out, args)) if isinstance(each, np.ndarray)]
     if name not in RULES or any(each.dtype.char not in "?bBhHiIlLqQfd" or not each.dtype.isnative for each in arrays):
-        raise NoNativeCode
-    options = {key: value for key, value in options.items() if key != "out"}
-    if name in ("ufunc", "reduce"):
-        args = (function, as_called, *args)
+        return False
+    options, start = {key: value for key, value in options.items() if key != "out"}, len(tape.steps)
     try:
-        RULES[name](tape, out, *args, **options)
-    except (TypeError, OverflowError) as error:  # an option that the rule lacks, or a number out of range
-        raise NoNativeCode from error
+        RULES[name](tape, out, *((function, as_called) if name in ("ufunc", "reduce") else ()), *args, **options)
+    except (NoNativeCode, TypeError, OverflowError):  # the latter: an option that a rule lacks, a number out of range
+        del tape.steps[start:]
+        return False
+    return True
 
 
 def _apply(tape: Tape, op: str, out: View, operands: Sequence[Any], dtypes: Sequence[np.dtype[Any]]) -> View:

@@ -52,7 +52,12 @@ def is_library(module: object) -> bool:
 
 
 def is_users(module: object) -> bool:
-    return not is_library(module) and str(module).partition(".")[0] not in sys.stdlib_module_names - {"test", "this"}
+    generated = str(module).startswith("namedtuple_")
+    return (
+        not is_library(module)
+        and not generated
+        and str(module).partition(".")[0] not in sys.stdlib_module_names - {"test", "this"}
+    )
 
 
 def users_line(frame: FrameType | None) -> Place | None:

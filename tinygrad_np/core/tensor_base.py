@@ -77,5 +77,5 @@ def requires_grad(tensor: TensorBase) -> bool:
 def own_grad(tensor: TensorBase) -> Tensor | None:
     """A tensor's gradient, to hand out. One that a compiled step has only lent is copied first."""
     if tensor._grad is not None and tensor._grad._counter is ON_LOAN:
-        tensor._grad = wrap(run(np.array, tensor._grad._array))
+        tensor._grad = wrap(run(np.copy, tensor._grad._array))
     return tensor._grad

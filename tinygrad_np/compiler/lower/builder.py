@@ -188,7 +188,7 @@ class Vector:
         """`yes` in the lanes where this boolean holds, and `no` in the others."""
         model = yes if isinstance(yes, Vector) else no
         bits = self.function.value(f"icmp ne {self}, zeroinitializer")
-        return model.emit(f"select <{self.function.lanes} x i1> {bits}, {model.like(yes)}, {model.like(no)}")  # type: ignore[no-any-return]
+        return model.emit(f"select <{self.function.lanes} x i1> {bits}, {model.like(yes)}, {model.like(no)}")
 
     def shuffle(self, other: Vector, lanes: Sequence[int]) -> Vector:
         return self.emit(f"shufflevector {self}, {other}, {self.function.list_of('i32', lanes)}")
@@ -218,10 +218,10 @@ class Vector:
         return self.emit(f"{cast} {self} to {self.function.type(dtype)}", dtype)
 
     def __neg__(self) -> Vector:
-        return self.emit(f"fneg {self}") if self.dtype.kind == "f" else 0 - self  # type: ignore[no-any-return]
+        return self.emit(f"fneg {self}") if self.dtype.kind == "f" else 0 - self
 
     def __abs__(self) -> Vector:
-        return self.call("fabs") if self.dtype.kind == "f" else (self < 0).choose(-self, self)  # type: ignore[no-any-return]
+        return self.call("fabs") if self.dtype.kind == "f" else (self < 0).choose(-self, self)
 
     __add__ = __radd__ = _arithmetic("fadd", "add")
     __mul__ = __rmul__ = _arithmetic("fmul", "mul")
