@@ -68,7 +68,11 @@ def time_predict(rows):
     layers = [each for pair in zip(widths, widths[1:]) for each in (torch.nn.Linear(*pair), torch.nn.ReLU())]
     model = torch.no_grad()(torch.nn.Sequential(*layers[:-1]).eval())
     jobs = lambda: mlp.predict(X[:rows]), lambda: model(torch.from_numpy(X[:rows])).argmax(1).numpy()
-    return [medians([job], turns=max(5, 300 // rows))[0] for job in jobs]  # apart: idle threads slow the other's
+    times = []
+    for job in jobs:
+        time.sleep(0.5)  # idle threads spin for a while, and slow the other library's
+        times += medians([job], turns=max(5, 30000 // (rows + 100)))
+    return times
 
 
 def time_files(count, size, folder):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from ..optimizer import Optimizer
 from .base import Group, LRScheduler, cosine, linear, per_group, require
@@ -52,6 +53,10 @@ class MultiStepLR(_Scaling):
 
     def _ratio(self, epoch: int) -> float:
         return self.gamma ** self.milestones[epoch]
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        milestones = {float(at): times for at, times in state_dict["milestones"].items()}  # JSON turns keys into text
+        super().load_state_dict(state_dict | {"milestones": Counter(milestones)})
 
 
 class ExponentialLR(_Scaling):
