@@ -24,13 +24,15 @@ def members(path):
 
 
 def parameters(function):
-    return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]
+    found = inspect.signature(function).parameters.values()
+    return [(each.name, each.kind, getattr(each.default, "__name__", each.default)) for each in found]
 
 
 NAMESPACES = ["nn", "nn.functional", "nn.init", "nn.utils", "optim"]
 METHODS = [f"nn.Module.{name}" for name, _ in inspect.getmembers(tg.nn.Module, inspect.isfunction) if name[0] != "_"]
 # PyTorch gives these as (*args, ...), to catch old spellings or for cooperative inheritance.
-OPEN_ENDED = {"nn.Module", "nn.Module.state_dict"}
+OPEN_ENDED = {"nn.Module", "nn.Module.state_dict", "nn.RNN", "nn.GRU", "nn.LSTM"}
+OPEN_ENDED |= {f"nn.functional.{kind}max_pool{dims}d" for kind in ("", "adaptive_") for dims in (1, 2)}
 PATHS = [path for space in NAMESPACES for path in members(space)] + METHODS
 
 
@@ -39,7 +41,7 @@ PATHS = [path for space in NAMESPACES for path in members(space)] + METHODS
 def test_signatures(path):
     ours, theirs = parameters(find(tg, path)), parameters(find(torch, path))
     if path.startswith("optim."):  # ours may be given their parameters later
-        ours[0] = (*ours[0][:2], inspect.Parameter.empty)
+        ours[0] = (*ours[0][:2], "_empty")
     if find(torch, path).__init__ is torch.nn.Module.__init__:  # (*args, **kwargs), but it refuses them all
         theirs = []
     assert ours == theirs

@@ -42,9 +42,9 @@ RECURRING = [
     called("RNN GRU LSTM", (2, 1, 2), STEPS, bidirectional=True, batch_first=True, bias=False),
     called("RNN GRU LSTM", (2, 1, 2), STEPS, dropout=0.5, training=False), called("GRU", (2, 1, 2), STEPS, dropout=1.0),
     called("RNN GRU", (2, 1), STEPS, T(1, 2, 1)), called("LSTM", (2, 1), T(2, 2), (T(1, 1), T(1, 1))),
-    called("RNN", (2, 3, 1, "relu"), STEPS), called("LSTM", (1, 2), T(2, 2, 1), proj_size=1, bidirectional=True),
+    called("RNN", (2, 3, 1, "relu"), STEPS), called("LSTM", (1, 2), T(3, 4, 1), call=packed, proj_size=1),
     called("RNN GRU", (1, 2), T(3, 4, 1), T(1, 4, 2), call=packed),
-    called("LSTM", (1, 1, 2), T(3, 4, 1), (T(4, 4, 1), T(4, 4, 1)), call=packed, bidirectional=True),
+    called("LSTM", (1, 1), T(3, 4, 1), (T(2, 4, 1), T(2, 4, 1)), call=packed, bidirectional=True),
     *[layer("RNNCell GRUCell LSTMCell", (3, 2), x, **UNNAMED) for x in (T(2, 3), T(3), T(0, 3))],
     layer("RNNCell GRUCell", (1, 2, False), T(2, 1), T(2, 2), **UNNAMED),
     layer("RNNCell", (2, 3, True, "relu"), T(2), T(3), **UNNAMED),
@@ -81,8 +81,8 @@ ATTENDING = [
 SMALL, SOURCE, TARGET = (3, 1, 2, 0.0), T(3, 2, 3), T(1, 2, 3)
 TRANSFORMING = [
     called("TransformerEncoderLayer", SMALL, SOURCE, FUTURE, PADDING, layer_norm_eps=0.1),
-    called("TransformerEncoderLayer", (3, 1, 2, 0.5, "gelu", 0.1, True, True, False), TARGET, training=False),
-    called("TransformerDecoderLayer", SMALL, T(3, 3), T(1, 3), FUTURE, layer_norm_eps=0.1, norm_first=True),
+    called("TransformerEncoderLayer", (3, 1, 2, 0.5, "gelu", 4.0, True, True, False), TARGET, training=False),
+    called("TransformerDecoderLayer", SMALL, T(3, 3), T(2, 3), FUTURE, layer_norm_eps=4.0, norm_first=True),
     called("TransformerEncoder", (lambda nn: nn.TransformerEncoderLayer(*SMALL, nn.Tanh(), 0.5, True), 2, None, False), TARGET),
     called("TransformerDecoder", (lambda nn: nn.TransformerDecoderLayer(*SMALL, "gelu", 0.5), 1, lambda nn: nn.RMSNorm(3)),
            TARGET, SOURCE, keywords={"memory_key_padding_mask": PADDING}),

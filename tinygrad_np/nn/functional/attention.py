@@ -29,7 +29,7 @@ def _row_totals(x: Array) -> Array:
 
 def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
     """softmax(query @ key.T * scale + mask), but 0 for a query that may look nowhere."""
-    scores = dense((query * scale) @ key.mT)
+    scores = dense(query @ np.multiply(key.mT, scale, order="C"))
     if mask is not None:
         scores += mask
     if scores.size:

@@ -57,7 +57,10 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def _threshold_and_scale(p: float, dtype: NumpyDtype) -> tuple[Any, Any]:
     """The least random word that keeps an element, and the factor on those kept."""
     word = np.iinfo(np.uint16 if 0.01 <= p <= 0.99 else np.uint32)  # the shorter, if it holds p to within 0.1%
-    return np.array(min(round(p * 2**word.bits), word.max), word.dtype), np.array(1 / (1 - p) if p < 1 else 0, dtype)
+    threshold = np.array(min(round(p * 2**word.bits), word.max), word.dtype)
+    scale = np.array(1 / (1 - p) if p < 1 else 0, dtype)
+    threshold.flags.writeable = scale.flags.writeable = False
+    return threshold, scale
 
 
 def _scaled_mask(generator: Generator, shape: Shape, threshold: Any, scale: Any) -> Any:

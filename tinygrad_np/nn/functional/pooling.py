@@ -13,7 +13,7 @@ from ..._tensor import Tensor
 from ...core import Op, apply
 from ...ops.arguments import Shape, cast, require_floating
 from .resampling import Blend, adaptive_average, adaptive_windows, resample, spatially_named
-from .spatial import Sizes, blocks, per_dim, repeated, spatial_size
+from .spatial import CACHE_ELEMENTS, Sizes, blocks, per_dim, repeated, spatial_size
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
@@ -74,15 +74,23 @@ def _window_table(windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
 def _find_winners(x: Any, windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
     """Where in the flattened `x` each window has its first largest value, or NaN."""
     table, area = _window_table(windows, settings), math.prod(x.shape[-len(settings) :])
-    planes, places = x.reshape(-1, area), table.reshape(len(table), table[0].size)
-    rank = (area - places).astype(np.min_scalar_type(area))  # the earliest place ranks highest
-    winners = np.empty((len(planes), places.shape[1]), np.int64)
-    for block in blocks(len(planes), table.size):
-        values = planes[block].take(places, 1)
-        wins = (values == values.max(1, keepdims=True)) | (values != values)
-        ends = np.arange(block.start + 1, block.stop + 1)[:, None] * area
-        np.subtract(ends, (wins * rank).max(1), out=winners[block])
+    planes = x.reshape(-1, area)
+    winners = np.empty((len(planes), table[0].size), np.int64)
+    for block in blocks(len(planes), table.size, CACHE_ELEMENTS // 2):
+        places, rank = _block_table(windows, settings, block.stop - block.start)
+        values = planes[block].take(places, mode="wrap")  # they are in range, and this mode is the fastest
+        peak = values.max(0)
+        wins = (values == peak) | (values != values) if np.isnan(peak).any() else values == peak
+        np.subtract(block.stop * area, (wins * rank).max(0), out=winners[block].reshape(-1), dtype=np.int64)
     return winners.reshape(x.shape[: -len(settings)] + table.shape[1:])
+
+
+@functools.lru_cache(maxsize=16)
+def _block_table(windows: Any, settings: tuple[tuple[Any, ...], ...], planes: int) -> tuple[Any, Any]:
+    """The table for several planes in a row, as (tap, output); and how far from their end each place lies."""
+    table, area = _window_table(windows, settings), math.prod(each[0] for each in settings)
+    places = (table.reshape(len(table), 1, -1) + np.arange(planes)[:, None] * area).reshape(len(table), -1)
+    return places, (planes * area - places).astype(np.min_scalar_type(planes * area))
 
 
 def _scatter(values: Any, places: Any, size: Shape) -> Any:
@@ -92,7 +100,9 @@ def _scatter(values: Any, places: Any, size: Shape) -> Any:
 
 
 _winners = Op("max_pool_indices", _find_winners)
-_pick: Op = Op("take", lambda x, places: x.take(places), x=lambda g, places, shape: _unpick(g, places, shape))
+_pick: Op = Op(
+    "take", lambda x, places: x.take(places, mode="wrap"), x=lambda g, places, shape: _unpick(g, places, shape)
+)
 _unpick: Op = Op("max_unpool", _scatter, values=lambda g, places: _pick(g, places))
 
 
@@ -208,7 +218,9 @@ def avg_pool2d(
 
 def _adaptive_avg_pool(dims: int, input: Tensor, output_size: OutputSize) -> Tensor:
     name = f"adaptive_avg_pool{dims}d"
-    windows = _adaptive(spatial_size(name, require_floating(name, input), dims), output_size)
+    windows = _adaptive(spatial_size(name, input, dims), output_size)
+    if input.numel():
+        require_floating(name, input)
     if all(size == 1 for _, size in windows):
         return input.mean(tuple(range(-dims, 0)), keepdim=True)
     return resample("adaptive_avg_pool", input, [adaptive_average(*each) for each in windows])

@@ -2,127 +2,180 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._tensor import Tensor
 from ...core import Array, Op, is_tensor
-from ...ops.pointwise import logistic, positive_part
-from ...ops.products import as_rows
-from ...ops.reduction import total
+from ...ops.arguments import Shape, apply_wide, dense
+from ...ops.pointwise import positive_part
 from ...ops.selection import keep
 from ...ops.shape import cat, stack
+from .layers import linear
+from .resampling import pad
+from .spatial import blocks
+
+_LEAST_COLUMNS = 256  # steps are joined until the product for the weight's gradient is this wide
 
 
 class Cell(NamedTuple):
-    """One step of a recurrent net. `c` is the LSTM's second state, and None for the others.
+    """One step of a recurrent net. Its arrays are (feature, batch), so that each gate is one run of memory.
 
-    step(from_input, from_hidden, h, c) gives the new h and c, and a memo.
-    slopes(by_h, by_c, *memo) gives the gradients for the four arguments of `step`; None where there is none.
+    step(sums, h, c) gives the new h and c, and a memo. Only an LSTM has a c.
+    slopes(by_h, by_c, *memo) gives the gradients for the arguments of `step`, with None where there is none.
+    place(from_input, from_hidden) moves the rows of two weights, or their products, to where they add into the sums.
     """
 
     gates: int
     step: Callable[..., Any]
     slopes: Callable[..., Any]
+    place: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = lambda from_input, from_hidden: (from_input, from_hidden)
 
 
-def _joined(parts: list[Array], dim: int) -> Array:
+def _joined(parts: list[Array], dim: int = 0) -> Array:
     return cat(parts, dim) if is_tensor(parts[0]) else np.concatenate(parts, dim)
 
 
-def _stacked(parts: list[Array]) -> Array:
-    return stack(parts) if is_tensor(parts[0]) else np.array(parts)
-
-
-def _gates(x: Array, count: int) -> list[Array]:
-    width = x.shape[1] // count
-    return [x[:, at * width : (at + 1) * width] for at in range(count)]
+def _gate(x: Array) -> Array:
+    """The sigmoid, by way of tanh, which NumPy computes twice as fast as exp."""
+    out = np.tanh(x * 0.5) * 0.5
+    out += 0.5
+    return out
 
 
 def _plain(activation: Callable[[Array], Array], slope: Callable[[Array, Array], Array]) -> Cell:
-    def step(from_input: Array, from_hidden: Array, h: Array, c: None) -> Any:
-        h = activation(from_input + from_hidden)
+    def step(sums: Array, h: Array, c: None) -> Any:
+        h = activation(sums)
         return h, None, (h,)
 
-    def slopes(by_h: Array, by_c: None, h: Array) -> Any:
-        by_sum = slope(by_h, h)
-        return by_sum, by_sum, None, None
-
-    return Cell(1, step, slopes)
+    return Cell(1, step, lambda by_h, by_c, h: (slope(by_h, h), None, None))
 
 
-def _lstm_step(from_input: Array, from_hidden: Array, h: Array, c: Array) -> Any:
-    write, forget, news, read = _gates(from_input + from_hidden, 4)
-    write, forget, news, read = logistic(write), logistic(forget), np.tanh(news), logistic(read)
-    new_c = forget * c + write * news
-    shown = np.tanh(new_c)
-    return read * shown, new_c, (write, forget, news, read, c, shown)
+def _lstm_step(sums: Array, h: Array, c: Array) -> Any:
+    n = len(c)
+    both, news, read = _gate(sums[: 2 * n]), np.tanh(sums[2 * n : 3 * n]), _gate(sums[3 * n :])
+    write, forget = both[:n], both[n:]
+    written, kept = write * news, forget * c
+    c = written + kept
+    shown = np.tanh(c)
+    h = read * shown
+    return h, c, (write, forget, news, read, written, kept, shown, h)
 
 
 def _lstm_slopes(by_h: Array, by_c: Array, *memo: Array) -> Any:
-    write, forget, news, read, c, shown = memo
-    by_c = by_c + by_h * read * (1 - shown * shown)
-    parts = [
-        by_c * news * write * (1 - write),
-        by_c * c * forget * (1 - forget),
-        by_c * write * (1 - news * news),
-        by_h * shown * read * (1 - read),
-    ]
-    by_sum = _joined(parts, 1)
-    return by_sum, by_sum, None, by_c * forget
+    write, forget, news, read, written, kept, shown, h = memo
+    by_c = by_c + by_h * (read - h * shown)
+    by_old_c, by_news = by_c * forget, by_c * write
+    by_gates = (by_c - by_news) * written, (by_c - by_old_c) * kept, by_news * (1 - news * news), by_h * h * (1 - read)
+    return _joined([*by_gates]), None, by_old_c
 
 
-def _gru_step(from_input: Array, from_hidden: Array, h: Array, c: None) -> Any:
-    (x_reset, x_hold, x_news), (h_reset, h_hold, h_news) = _gates(from_input, 3), _gates(from_hidden, 3)
-    reset, hold = logistic(x_reset + h_reset), logistic(x_hold + h_hold)
-    recalled = reset * h_news
-    news = np.tanh(x_news + recalled)
+def _gru_step(sums: Array, h: Array, c: None) -> Any:
+    n = len(h)
+    both = _gate(sums[: 2 * n])
+    reset, hold = both[:n], both[n:]
+    recalled = reset * sums[3 * n :]
+    news = np.tanh(sums[2 * n : 3 * n] + recalled)
     held = hold * (h - news)
     return news + held, None, (reset, hold, news, recalled, held)
 
 
 def _gru_slopes(by_h: Array, by_c: None, *memo: Array) -> Any:
     reset, hold, news, recalled, held = memo
-    let_in = by_h * (1 - hold)
+    by_old_h = by_h * hold
+    let_in = by_h - by_old_h
     by_news = let_in * (1 - news * news)
-    gates = [by_news * recalled * (1 - reset), let_in * held]
-    return _joined([*gates, by_news], 1), _joined([*gates, by_news * reset], 1), by_h * hold, None
+    by_recall = by_news * reset
+    return _joined([(by_news - by_recall) * recalled, let_in * held, by_news, by_recall]), by_old_h, None
+
+
+def _gru_place(from_input: Tensor, from_hidden: Tensor) -> tuple[Tensor, Tensor]:
+    """The reset gate acts on the hidden state's share of the news alone, so that share gets a fourth sum."""
+    n = len(from_input) // 3
+    gap_in, gap_hidden = (each.new_zeros(n, each.shape[1]) for each in (from_input, from_hidden))
+    return cat([from_input, gap_in]), cat([from_hidden[: 2 * n], gap_hidden, from_hidden[2 * n :]])
 
 
 CELLS = {
     "RNN_TANH": _plain(np.tanh, lambda g, h: g * (1 - h * h)),
     "RNN_RELU": _plain(positive_part, lambda g, h: keep(g, h != 0)),
     "LSTM": Cell(4, _lstm_step, _lstm_slopes),
-    "GRU": Cell(3, _gru_step, _gru_slopes),
+    "GRU": Cell(3, _gru_step, _gru_slopes, _gru_place),
 }
 
 
-def _scan(x: Array, h: Array, c: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, mode: str) -> Any:
+def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_is_tracked: bool) -> Any:
     """Runs over x (time, batch, feature). The result has h for each step, and then the last c if there is one."""
-    from_inputs = (as_rows(x) @ w_ih.T).reshape(*x.shape[:2], len(w_ih))
-    states, memos = [], []
-    for from_input in from_inputs if b_ih is None else from_inputs + b_ih:
-        from_hidden = h @ w_hh.T
-        h, c, memo = CELLS[mode].step(from_input, from_hidden if b_hh is None else from_hidden + b_hh, h, c)
+    step, x, h, c = CELLS[mode].step, dense(x.mT), dense(h.T), None if c is None else dense(c.T)
+    sources, states, memos = [], [], []
+    for time in range(len(x)):
+        sources.append(_joined([h, x[time]]))
+        h, c, memo = step(weight @ sources[-1], h, c)
         states.append(h)
         memos.append(memo)
-    return _stacked(states if c is None else [*states, c]), states[:-1], memos
+    return _stacked([each.T for each in (states if c is None else [*states, c])]), sources, memos
 
 
-def _scan_slopes(g: Array, x: Array, h: Array, w_ih: Array, w_hh: Array, mode: str, states: Any, memos: Any) -> Any:
-    by_h, by_c, by_inputs, by_hiddens = None, g[-1] if len(g) > len(x) else None, [], []
-    for time in reversed(range(len(x))):
-        by_input, by_hidden, direct, by_c = CELLS[mode].slopes(
-            g[time] if by_h is None else by_h + g[time], by_c, *memos[time]
-        )
-        by_h = by_hidden @ w_hh if direct is None else by_hidden @ w_hh + direct
-        by_inputs.append(by_input)
-        by_hiddens.append(by_hidden)
-    by_input, by_hidden = _joined(by_inputs[::-1], 0), _joined(by_hiddens[::-1], 0)
-    by_weights = by_input.T @ as_rows(x), by_hidden.T @ _joined([h, *states], 0)
-    by_biases = total(by_input, (0,), False), total(by_hidden, (0,), False)
-    return (by_input @ w_ih).reshape(x.shape), by_h, by_c, *by_weights, *by_biases
+def _stacked(parts: list[Array]) -> Array:
+    return stack(parts) if is_tensor(parts[0]) else np.array(parts)
 
 
-scan = Op("rnn", _scan, keeps=("states", "memos"), joint=_scan_slopes)
+def _scan_slopes(g: Array, weight: Array, mode: str, x_is_tracked: bool, sources: Any, memos: Any, shape: Shape) -> Any:
+    slopes, steps, width = CELLS[mode].slopes, shape[0], g.shape[2]
+    g, to_hidden = dense(g.mT), dense(weight[:, :width].T)
+    by_h, by_c, by_x, by_weight = 0, g[-1] if len(g) > steps else None, [], None
+    for span in reversed(blocks(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
+        by_steps = []
+        for time in reversed(range(span.start, span.stop)):
+            by_sums, direct, by_c = slopes(g[time] + by_h, by_c, *memos[time])
+            by_h = to_hidden @ by_sums if direct is None else to_hidden @ by_sums + direct
+            by_steps.append(by_sums)
+        by_sums = _joined(by_steps[::-1], 1)
+        share = by_sums @ _joined(sources[span], 1).T
+        by_weight = share if by_weight is None else by_weight + share
+        by_x += [by_sums.T @ weight[:, width:]] if x_is_tracked else []
+    return _joined(by_x[::-1]).reshape(shape) if by_x else None, by_h.T, None if by_c is None else by_c.T, by_weight
+
+
+_scan_op = Op("rnn", _scan, keeps=("sources", "memos"), joint=_scan_slopes)
+
+State = list[Tensor]  # [h], or for an LSTM [h, c]; each is (batch, feature)
+
+
+class Recurrence:
+    """One layer in one direction, for the time of a call."""
+
+    def __init__(self, mode: str, *weights: Any) -> None:
+        self.mode, self.cell = mode, CELLS[mode]
+        self.w_ih, self.w_hh, self.b_ih, self.b_hh, self.projection = weights
+
+    def step(self, x: Tensor, state: State) -> State:
+        """One step, made of ordinary ops."""
+        h, c = state[0], state[1].T if state[1:] else None
+        from_input, from_hidden = self.cell.place(linear(x, self.w_ih, self.b_ih).T, linear(h, self.w_hh, self.b_hh).T)
+        h, c, _ = self.cell.step(from_input + from_hidden, h.T, c)
+        h = h.T.contiguous() if self.projection is None else linear(h.T, self.projection)
+        return [h] if c is None else [h, c.T.contiguous()]
+
+    @functools.cached_property
+    def weight(self) -> Tensor:
+        """The one matrix that takes (h, x, 1) to the sums."""
+        from_input, from_hidden = self.cell.place(self.w_ih, self.w_hh)
+        biases = [] if self.b_ih is None else [Tensor.add(*self.cell.place(self.b_ih[:, None], self.b_hh[:, None]))]
+        return cat([from_hidden, from_input, *biases], 1)
+
+    def run(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        """The outputs for x (time, batch, feature), and the last state."""
+        if len(x) == 1 or self.projection is not None:
+            outputs = []
+            for row in x:
+                state = self.step(row, state)
+                outputs.append(state[0])
+            return stack(outputs), state
+        steps, c = len(x), state[1] if state[1:] else None
+        x = x if self.b_ih is None else pad(x, (0, 1), value=1)
+        out = apply_wide(_scan_op, x, state[0], c, self.weight, self.mode, x.requires_grad)
+        return (out, [out[-1]]) if c is None else (out[:steps], [out[steps - 1], out[steps]])

@@ -11,18 +11,17 @@ from ... import dtypes
 from ..._tensor import Tensor
 from ...core import is_tensor
 from ...devices import Device
-from ...ops.arguments import apply_wide, require_floating, require_same_dtype
+from ...ops.arguments import require_floating, require_same_dtype
 from ...ops.shape import cat, stack
 from .. import functional as F
 from .. import init
 from ..functional.layers import check_probability
-from ..functional.recurrent import CELLS, scan
+from ..functional.recurrent import CELLS, Recurrence, State
 from ..utils.rnn import PackedSequence
 from .module import Module
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
-State = list[Tensor]  # [h], or for an LSTM [h, c]
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 
 
@@ -68,16 +67,10 @@ class _Recurrent(Module):
             raise RuntimeError(f"Expected hidden sizes {shapes} for an input of shape {list(input.shape)}, got {found}")
         return state
 
-    def _run(self, x: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
-        """The outputs for x (time, batch, feature), and the last state."""
-        *weights, projection = (getattr(self, name + suffix, None) for name in _WEIGHTS)
-        require_same_dtype(type(self).__name__, require_floating(type(self).__name__, x), *weights, *state)
-        h, c, steps = state[0], state[1] if state[1:] else None, len(x)
-        out = apply_wide(scan, x, h, c, *weights, self.mode)
-        outputs, rest = (out, []) if c is None else (out[:steps], [out[steps]])
-        if projection is not None:
-            outputs = F.linear(outputs, projection)
-        return outputs, [outputs[-1], *rest]
+    def _recurrence(self, suffix: str, input: Tensor, state: State) -> Recurrence:
+        weights = [getattr(self, name + suffix, None) for name in _WEIGHTS]
+        require_same_dtype(type(self).__name__, require_floating(type(self).__name__, input), *weights, *state)
+        return Recurrence(self.mode, *weights)
 
     def _summary(self, **defaults: Any) -> str:
         return ", ".join([f"{self.input_size}, {self.hidden_size}", *self._changed(**defaults)])
@@ -101,10 +94,10 @@ class _Cell(_Recurrent):
         if input.ndim not in (1, 2):
             raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.ndim}D instead")
         state = self._first_state(input, hx, *input.shape[:-1])
+        step = self._recurrence("", input, state).step
         if input.ndim == 1:
-            _, state = self._run(input[None, None], [each[None] for each in state], "")
-            return _returned([each[0].clone() for each in state])
-        return _returned([each.clone() for each in self._run(input[None], state, "")[1]])
+            return _returned([each[0] for each in step(input[None], [each[None] for each in state])])
+        return _returned(step(input, state))
 
     def extra_repr(self) -> str:
         return self._summary(bias=True, nonlinearity="tanh")
@@ -238,14 +231,11 @@ class _Layers(_Recurrent):
 
     def _run_spans(self, spans: Sequence[Tensor], state: State, suffix: str) -> tuple[list[Tensor], State]:
         """Sequences that a span leaves out keep their state."""
-        outputs, batch = [], len(state[0])
+        outputs, batch, recurrence = [], len(state[0]), self._recurrence(suffix, spans[0], state)
         for span in spans:
-            active, pieces = span.shape[1], []
-            running = state if active == batch else [each[:active] for each in state]
-            for piece in span.split(1) if self.proj_size else [span]:  # a projection comes between the steps
-                piece, running = self._run(piece, running, suffix)
-                pieces.append(piece)
-            outputs.append(cat(pieces) if pieces[1:] else pieces[0])
+            active = span.shape[1]
+            output, running = recurrence.run(span, state if active == batch else [each[:active] for each in state])
+            outputs.append(output)
             state = running if active == batch else [cat([new, old[active:]]) for new, old in zip(running, state)]
         return outputs, state
 
