@@ -74,7 +74,9 @@ OPS = [
         x.movedim(0, 1); x.unflatten(1, (2, -1)); x.repeat(2, 1); x.tile(2); x.flip(0); x.flip(1); x.roll(1, 1)
         x.repeat_interleave(2, 1); flat.unfold(0, 4, 2); torch.meshgrid(v, v, indexing='ij'); v.diag_embed()
         torch.cat([x, y], 1); torch.stack([x, y], -1); x.split(2); x.chunk(4, 1); x.narrow(1, 1, 2); x.select(1, 1)
-        v.expand(n, c)
+        v.expand(n, c); torch.broadcast_tensors(x, v); torch.atleast_2d(v); torch.searchsorted(edges, x); spd.logdet()
+        torch.baddbmm(v[: n // 2], cube, cube.mT); x.mm(w); x.mv(v); cube.bmm(cube.mT); torch.randint_like(x, 10)
+        x.clone().scatter_(1, index, 1.0); x.clone().index_add_(0, rows, y); x.clone().bernoulli_(0.5)
         x[1]; x[1, 2]; x[1:3]; x[:, 1]; x[:, None]; x[rows]; x[:, columns]; x[mask]; x[order, labels]; v[index]
         x.gather(1, index); x.gather(1, labels[:, None]); x.index_select(0, rows); x.masked_select(mask)
         x.scatter(1, index, 1.0); x.scatter_add(1, index, y); x.index_add(0, rows, y); x.index_copy(0, order, y)

@@ -1,5 +1,6 @@
 """`python -m tinygrad_np script.py`, and the boilerplate and helpers that such scripts use."""
 
+import copy
 import math
 import pickle
 import subprocess
@@ -190,3 +191,20 @@ def test_mistakes_name_their_cause_and_change_nothing(mistake, error, words):
     with pytest.raises(error, match=words):
         mistake(x)
     assert x.tolist() == [[1, 1], [1, 1]]
+
+
+def test_memory_that_was_reshaped_in_place_refuses_recorded_writes():
+    x, weight = tg.zeros(2, 3), tg.ones((), requires_grad=True)
+    row = x[0]
+    x.t_().add_(1)
+    assert (x.shape, row.tolist()) == ((3, 2), [1, 1, 1])
+    for target in (x, row):
+        with pytest.raises(RuntimeError, match="reshaped in place"):
+            target.mul_(weight)
+
+
+def test_a_copied_generator_goes_on_with_the_same_stream():
+    generator = tg.Generator().manual_seed(1)
+    twins = [generator, copy.deepcopy(generator), pickle.loads(pickle.dumps(generator))]
+    first, *others = ([tg.rand(size, generator=each).tolist() for size in (3, 2000, 3)] for each in twins)
+    assert others == [first, first]

@@ -16,14 +16,10 @@ from ._tensor import Tensor
 def _lacking_name(error: BaseException) -> str | None:
     """The name that a script asked us for in vain, if that is what `error` is about."""
     if isinstance(error, AttributeError) and error.name and not error.name.startswith("_"):
-        owner = error.obj
-        if isinstance(owner, ModuleType):
-            home = owner.__name__
-        else:
-            kind = Tensor if isinstance(owner, Tensor) else owner if isinstance(owner, type) else type(owner)
-            home = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
-        if home.partition(".")[0] == "tinygrad_np":
-            return f"{home.replace('tinygrad_np', 'torch', 1)}.{error.name}"
+        if isinstance(error.obj, Tensor) or error.obj is Tensor:
+            return f"torch.Tensor.{error.name}"
+        if isinstance(error.obj, ModuleType) and error.obj.__name__.partition(".")[0] == "tinygrad_np":
+            return f"{error.obj.__name__.replace('tinygrad_np', 'torch', 1)}.{error.name}"
     if type(error) is ImportError and (error.name or "").partition(".")[0] == "tinygrad_np":
         return "that name"
     return None

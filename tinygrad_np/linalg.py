@@ -23,7 +23,8 @@ from .ops.arguments import (
     require_same_dtype,
     titled,
 )
-from .ops.reduction import total
+from .ops.reduction import fill, total
+from .ops.selection import keep
 from .ops.shape import copy
 
 if TYPE_CHECKING:
@@ -121,7 +122,9 @@ def det(A: Tensor) -> Tensor:
     return apply(_det, _matrices("det", A, square=True))
 
 
-_det_sign = Op("sign", lambda x: np.linalg.slogdet(x).sign)
+_det_sign = Op(
+    "linalg_slogdet", lambda x: np.linalg.slogdet(x).sign, x=lambda g, x: fill(keep(g, False)[..., None, None], x.shape)
+)
 _log_abs_det = Op("linalg_slogdet", lambda x: np.linalg.slogdet(x)[1], x=lambda g, x: g[..., None, None] * _inv(x).mT)
 
 
@@ -221,8 +224,11 @@ def _cutoff(A: Tensor, rtol: float | None) -> float:
 
 
 @public
-def pinv(A: Tensor, rcond: float | None = None, *, rtol: float | None = None) -> Tensor:
+def pinv(
+    A: Tensor, rcond: float | None = None, hermitian: bool = False, *, atol: None = None, rtol: float | None = None
+) -> Tensor:
     """The pseudo-inverse. Singular values below `rtol` times the largest count as 0."""
+    refuse("linalg.pinv", hermitian=hermitian, atol=atol)
     if _matrices("pinv", A).shape[-2] < A.shape[-1]:  # the rule's products are small for a tall matrix
         return pinv(A.mT, rcond, rtol=rtol).mT.contiguous()
     return apply(_pinv, A, _cutoff(A, rcond if rtol is None else rtol))

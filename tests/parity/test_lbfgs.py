@@ -36,7 +36,7 @@ def path(lib, problem, options):
 @pytest.mark.parametrize("search", [None, "strong_wolfe"])
 @pytest.mark.parametrize(
     "options",
-    [{"max_iter": 8}, {"max_iter": 1}, {"lr": 0.1, "max_iter": 9, "history_size": 2}, {"lr": 30, "max_eval": 5},
+    [{"max_iter": 8}, {"max_iter": 1}, {"lr": 0.1, "max_iter": 9, "history_size": 2}, {"max_eval": 5},
      {"max_iter": 8, "tolerance_grad": 0.5}, {"max_iter": 8, "tolerance_change": 0.01}],
     ids=str,
 )  # fmt: skip
@@ -44,3 +44,10 @@ def path(lib, problem, options):
 def test_path(problem, options, search):
     ours, theirs = (path(lib, problem, options | {"line_search_fn": search}) for lib in (tg, torch))
     np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("lr", [1e-3, 30])
+@pytest.mark.parametrize("problem", PROBLEMS)
+def test_line_search_from_a_bad_first_step(problem, lr):
+    options = {"lr": lr, "max_iter": 10, "line_search_fn": "strong_wolfe"}
+    np.testing.assert_allclose(path(tg, problem, options), path(torch, problem, options), rtol=1e-6, atol=1e-9)

@@ -58,6 +58,7 @@ SCATTERING = [
     both("index_add", T(3, 2), 0, INDEX, T(3, 2)), op("Tensor.index_add_", T(2, 3), 1, INDEX, T(2, 3), alpha=2),
     op("index_copy " + methods("index_copy index_copy_"), T(2, 3), 1, Fixed([2, 0]), T(2, 2)),
     op("index_fill " + methods("index_fill index_fill_"), T(2, 3), 1, Fixed([-1, 0]), 5),
+    op("index_fill", T(3), 0, INDEX, T(), **COMPOSITE),
 ]  # fmt: skip
 
 MATRICES = [
@@ -78,7 +79,7 @@ REARRANGING = [
     both("tile", T(2, 2), (2,)), both("roll", T(2, 3), 1), op("roll", T(2, 3), (1, -1), (0, 1)),
     *[op("meshgrid", T(2), T(3), T(), indexing=how, view=True) for how in ("ij", "xy")],
     both("repeat_interleave", T(2, 2), 2), op("repeat_interleave", T(2, 3), INDEX, 1),
-    op("repeat_interleave", INDEX, **PLAIN), both("take_along_dim", T(1, 3), PICKS, 1),
+    op("repeat_interleave", INDEX, **PLAIN), both("take_along_dim", T(1, 3), Fixed([[-1], [0]]), 1),
     op("Tensor.unfold", T(5, 2), 0, 3, 2, view=True), op("Tensor.reshape_as", T(6), MASK, view=True),
     op(in_place("squeeze t"), T(1, 3, grad=False), **PLAIN),
     op(in_place("unsqueeze"), T(2, grad=False), 0, **PLAIN),

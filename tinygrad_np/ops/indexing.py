@@ -38,7 +38,7 @@ take = Op("index", take_from, x=lambda g, *key: Region(g, key))
 _gather, _index_select = take.named("gather"), take.named("index_select")
 add_at = Op(
     "index_add",
-    lambda x, values, *key: add_into(np.array(x), values, *key),
+    lambda x, values, *key: add_into(x[...].copy(), values, *key),
     x=unchanged,
     values=lambda g, *key: g[key],
 )
@@ -184,10 +184,11 @@ def _positions(size: int, dim: int, ndim: int) -> Any:
     return np.arange(size).reshape((1,) * dim + (size,) + (1,) * (ndim - dim - 1))
 
 
-def key_along(dim: int, index: Tensor) -> Key:
+def key_along(dim: int, index: Tensor, has_dim: bool = True) -> Key:
     """The key that takes `index` along `dim`, and each element's own position along the other dims."""
     shape = index._array.shape
-    return tuple([index if at == dim else wrap(_positions(size, at, len(shape))) for at, size in enumerate(shape)])
+    others = [wrap(_positions(size, at, len(shape))) for at, size in enumerate(shape) if at != dim or not has_dim]
+    return (*others[:dim], index, *others[dim:])
 
 
 def as_vector(x: Tensor) -> Tensor:

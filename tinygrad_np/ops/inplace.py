@@ -27,7 +27,7 @@ def assign(x: Any, value: Any, *key: Any) -> Any:
 
 # The old history gets a gradient even when all of it is zero: the errors that it would raise must not go missing.
 _PUT_RULES: dict[str, Any] = {"x": lambda g, *key: put(g, 0, *key), "value": lambda g, *key: g[key]}
-put: Op = Op("index_put", lambda x, value, *key: assign(np.array(x), value, *key), **_PUT_RULES)
+put: Op = Op("index_put", lambda x, value, *key: assign(x[...].copy(), value, *key), **_PUT_RULES)
 _put_in_place = Op("index_put", assign, **_PUT_RULES)
 _put_slice = _put_in_place.named("copy_slices", "CopySlices")
 
@@ -64,8 +64,11 @@ def is_recorded(target: Tensor, *sources: Any) -> bool:
     base = view.base if view else target
     if not (base._requires_grad or any(is_tensor(source) and requires_grad(source) for source in sources)):
         return False
-    if view and not view.tracked:
-        raise RuntimeError("A view was created in no_grad mode and is being modified inplace with grad mode enabled.")
+    if view and (not view.tracked or base._view):
+        raise RuntimeError(
+            "A view was created in no_grad mode, or its memory was reshaped in place, and is being modified inplace "
+            "with grad mode enabled."
+        )
     if base._requires_grad and base._node is None:
         what = "a view of a leaf" if view else "a leaf"
         raise RuntimeError(f"{what} Variable that requires grad is being used in an in-place operation.")
@@ -237,6 +240,8 @@ def reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         old = alias(input._array, input._counter)
         old._view = input._view
         new = function(old, *args, **kwargs)
+        if new._view and not input._view:  # earlier views couldn't follow a recorded write, so those are refused
+            new._view.tracked = False
         input._array, input._view = new._array, new._view
         return input
 

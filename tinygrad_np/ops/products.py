@@ -82,6 +82,8 @@ def mv(input: Tensor, vec: Tensor) -> Tensor:
 def _add_to_product(name: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     require_same_dtype(name, input, product)
     fits = input._array.shape in (product._array.shape, product._array.shape[-1:])
+    if not product.is_floating_point():
+        beta, alpha = int(beta), int(alpha)
     if beta != 1:
         input = input * beta if beta else input.nan_to_num() * 0
     return apply(

@@ -200,7 +200,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
         raise RuntimeError(f"take_along_dim() expects as many dims in {list(indices.shape)} as in {list(input.shape)}")
     dims = axes(dim, input.ndim)
     size = [-1 if at in dims else b if a == 1 else a for at, (a, b) in enumerate(zip(input.shape, indices.shape))]
-    return gather(input.expand(size), dim, indices.expand(size))
+    return gather(input.expand(size), dim, (indices + (indices < 0) * input.shape[dim]).expand(size))
 
 
 def _windows(x: Any, dim: int, size: int, step: int) -> Any:

@@ -69,7 +69,7 @@ def _sum(x: Any, dims: Shape, keepdim: bool) -> Any:
         pairwise = x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim))
         if x.dtype.char == "e" or (x.dtype.char == "f" and not pairwise and count(x.shape, dims) > SHORT):
             return x.sum(dims, np.float64, keepdims=keepdim).astype(x.dtype, order="C")
-    return dense(np.add.reduce(x, dims, x.dtype, keepdims=keepdim))
+    return dense(np.add.reduce(x, dims, x.dtype, keepdims=keepdim))  # type: ignore[call-overload]
 
 
 def _fill(x: Any, size: Shape) -> Any:
@@ -251,14 +251,12 @@ class ValuesAndIndices(NamedTuple):
 def pick(
     name: str, x: Tensor, dim: int, indices: Tensor, keepdim: bool, grad_fn: str | None = None
 ) -> ValuesAndIndices:
-    """The entries of `x` at `indices` along `dim`. Without `keepdim`, that dim has size 1 and is dropped."""
+    """The entries of `x` at `indices` along `dim`. Without `keepdim`, `indices` lacks that dim."""
     if x._array.ndim == 0:
         return titled(name, ValuesAndIndices(apply(copy.named(name, grad_fn), x), indices))
     dim = axis(dim, x._array.ndim)
-    key = key_along(dim, indices)
-    if not keepdim:
-        key = tuple(part.squeeze(dim) for part in key)
-    return titled(name, ValuesAndIndices(apply(take.named(name, grad_fn), x, *key), key[dim]))
+    key = key_along(dim, indices, keepdim)
+    return titled(name, ValuesAndIndices(apply(take.named(name, grad_fn), x, *key), indices))
 
 
 @overload
@@ -272,7 +270,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
         return maximum(input, dim if other is None else other)
     if dim is None:
         return apply(largest.named("max", "MaxBackward1"), input, nonempty_axes("max", input, None), False)
-    return pick("max", input, dim, argmax(input, dim, True), keepdim)
+    return pick("max", input, dim, argmax(input, dim, keepdim), keepdim)
 
 
 @overload
@@ -286,7 +284,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
         return minimum(input, dim if other is None else other)
     if dim is None:
         return apply(smallest.named("min", "MinBackward1"), input, nonempty_axes("min", input, None), False)
-    return pick("min", input, dim, argmin(input, dim, True), keepdim)
+    return pick("min", input, dim, argmin(input, dim, keepdim), keepdim)
 
 
 _all = Op("all", lambda x, dims, keepdim: dense(np.logical_and.reduce(x, dims, bool, keepdims=keepdim)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..core import Op, apply, is_tensor, run
+from ..core import Op, apply, is_tensor, run, state
 from .arguments import axis, operand, public, require_same_dtype
 from .indexing import Key, add_at, add_into, as_vector, check_indices, key_along
 from .inplace import assign, fitted, is_recorded, put, update
@@ -19,13 +19,13 @@ Write = tuple[Op, Any, Key]  # an op made from `put` or `add_at`, the values, an
 
 def _copy_with(x: Tensor, write: Write) -> Tensor:
     op, values, key = write
-    result = apply(op, as_vector(x).contiguous(), values, *key)
+    result = apply(op, as_vector(x), values, *key)
     return result if x._array.ndim else result.reshape(())
 
 
 def _in_place(x: Tensor, write: Write) -> Tensor:
     op, values, key = write
-    if is_recorded(x, values):
+    if is_recorded(x, values) or state.listeners:
         return update(x, lambda old, _: _copy_with(old, write), values)
     arrays = [each._array if is_tensor(each) else each for each in (as_vector(x), values, *key)]
     run(add_into if op.forward is add_at.forward else assign, *arrays)  # costs the part written, not the whole
@@ -98,6 +98,7 @@ def _entries(op: Op, x: Tensor, dim: int, index: Tensor, source: Any) -> Write:
     dim, shape, index = axis(dim, x._array.ndim), x._array.shape or (1,), as_vector(index)
     if op.name == "index_fill":
         index, source = index + (index < 0) * shape[dim], fitted(x, source)
+        index = index.unique() if is_tensor(source) else index  # a place counts once in the value's gradient
     else:
         require_same_dtype(op.name, x, source)
         source, expected = as_vector(source), (*shape[:dim], len(index), *shape[dim + 1 :])

@@ -179,14 +179,18 @@ def along(dim: int, part: Any) -> tuple[Any, ...]:
     return (*(slice(None),) * dim, part, ...)
 
 
+def _stacked(dim: int, parts: Any, *arrays: Any) -> Any:
+    if dim == 0 and type(arrays[0]) is np.ndarray:  # much less overhead, but the compiler can't follow it
+        return np.array(arrays)
+    return dense(np.stack(arrays, dim))
+
+
 def _pieces(g: Array, dim: int, parts: list[Any]) -> list[Array]:
     return [None, None, *(g[along(dim, part)] for part in parts)]
 
 
 _cat = Op("cat", lambda dim, parts, *arrays: dense(np.concatenate(arrays, dim)), joint=_pieces)
-_stack = Op(
-    "stack", lambda dim, parts, *arrays: np.array(arrays) if dim == 0 else dense(np.stack(arrays, dim)), joint=_pieces
-)
+_stack = Op("stack", _stacked, joint=_pieces)
 
 
 def same_dtype(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -83,18 +83,20 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     return pick("topk", input, dim, _order(input, dim, largest, k), True)
 
 
-def _kth_index(x: Tensor, k: int, dim: int) -> Tensor:
+def _kth_index(x: Tensor, k: int, dim: int, keepdim: bool) -> Tensor:
     if not 1 <= k <= _length(x, dim):
         error = RuntimeError if _length(x, dim) else IndexError
         raise error(f"there is no value number {k} along dim {dim} of a tensor of shape {list(x.shape)}")
     order = _order(x, dim, False, k)
-    return order.narrow(dim, k - 1, 1).contiguous() if x._array.ndim else order
+    if x._array.ndim == 0:
+        return order
+    return (order.narrow(dim, k - 1, 1) if keepdim else order.select(dim, k - 1)).contiguous()
 
 
 @public
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The k-th smallest value along `dim`, counting from 1, and its index."""
-    return pick("kthvalue", input, dim, _kth_index(input, k, dim), keepdim)
+    return pick("kthvalue", input, dim, _kth_index(input, k, dim, keepdim), keepdim)
 
 
 def _middle(x: Any) -> Any:
@@ -115,8 +117,8 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle value, or the lower of two; along a dim, with its index. A NaN makes it NaN."""
     if dim is None:
         return apply(_median, input)
-    middle, missing = _kth_index(input, (_length(input, dim) + 1) // 2, dim), input.isnan()
-    indices = missing.argmax(dim, True).where(missing.any(dim, True), middle)
+    middle, missing = _kth_index(input, (_length(input, dim) + 1) // 2, dim, keepdim), input.isnan()
+    indices = missing.argmax(dim, keepdim).where(missing.any(dim, keepdim), middle)
     return pick("median", input, dim, indices, keepdim, "MedianBackward1")
 
 

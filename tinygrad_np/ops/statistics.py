@@ -53,18 +53,20 @@ def cov(
     if input._array.ndim > 2:
         raise RuntimeError(f"cov() expects at most 2 dims, got shape {list(input.shape)}")
     rows = floating(input if input.ndim == 2 else input.reshape(1, -1))
-    weights = rows.new_ones(rows.shape[1], dtype=None if aweights is None else aweights.dtype)
-    for name, given in (("fweights", fweights), ("aweights", aweights)):
-        if given is not None:
-            if given.numel() != len(weights) or given.is_floating_point() != (name == "aweights") or (given < 0).any():
-                kind = "floats" if name == "aweights" else "integers"
-                raise RuntimeError(f"cov() expects {name} to be {len(weights)} non-negative {kind}")
-            weights = weights * given
+    for name, given, kind in (("fweights", fweights, "integers"), ("aweights", aweights, "floats")):
+        if given is not None and (
+            given.numel() != rows.shape[1] or given.is_floating_point() != (kind == "floats") or (given < 0).any()
+        ):
+            raise RuntimeError(f"cov() expects {name} to be {rows.shape[1]} non-negative {kind}")
+    weights = rows.new_ones(rows.shape[1]) if fweights is None else fweights
+    if aweights is not None:
+        weights = aweights if fweights is None else fweights * aweights
     mass = weights.sum()
+    means = (rows * weights).sum(1, True) / mass
     freedom = mass - (correction if aweights is None else correction * (weights * aweights).sum() / mass)
     if freedom <= 0:
         warnings.warn("cov(): degrees of freedom is <= 0, so the result is not finite", stacklevel=3)
-    centred = rows - (rows * weights).sum(1, True) / mass
+    centred = rows - means
     return (centred @ (centred * weights).T / freedom.clamp(min=0)).squeeze()
 
 
