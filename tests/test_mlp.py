@@ -251,8 +251,18 @@ def test_pandas(tmp_path):
             mlp.predict(bad)
     with pytest.raises(ValueError, match="no label in row 1"):
         trained(X, pd.Series(["x", None] * 20, dtype="string"))
+    dummies = pd.get_dummies(names := np.array(["x", "y"])[SIDE])
+    mlp = trained(X, dummies, epochs=5)
+    assert mlp.predict(X).tolist() == names.tolist() and mlp.evaluate(X, dummies[["y", "x"]])["accuracy"] == 1
     mlp = trained(frame, frame, Dense(2), "MeanSquareError")
     assert mlp.evaluate(frame, frame[["b", "a"]]) == mlp.evaluate(X, X)
+
+
+def test_a_regression_compiled_again_can_learn_classes():
+    mlp = trained(X, SIDE, Dense(1), "MeanSquareError")
+    mlp.compile(Adam(lr=0.05), "CrossEntropy")
+    mlp.fit(X, SIDE + 5, epochs=10)
+    assert mlp.predict(X).tolist() == (SIDE + 5).tolist()
 
 
 def test_seeds():

@@ -25,7 +25,16 @@ from ..train.tally import Metric, listed
 from . import saving
 from .layers import Layer, build, check_next, widths
 from .tables import column_names, read_table
-from .tasks import Classification, Task, distinct_labels, holds_probabilities, positions, task_for
+from .tasks import (
+    Classification,
+    Regression,
+    Task,
+    classifies,
+    distinct_labels,
+    holds_probabilities,
+    positions,
+    task_for,
+)
 
 
 class MultilayerPerceptron:
@@ -98,7 +107,9 @@ class MultilayerPerceptron:
         loss = resolve("loss", loss, LOSSES)
         self.optimizer = optimizer_for(self.network, optimizer, scheduler)
         self.loss, self.metrics, self.scheduler = loss, chosen, scheduler
-        if self._task is not None:
+        if isinstance(self._task, Regression) and classifies(loss, chosen):
+            self._task = None
+        elif self._task is not None:
             self._task = type(self._task)(loss, self.network, **self._task.settings)
 
     def fit(

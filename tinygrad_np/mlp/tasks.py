@@ -56,7 +56,7 @@ class Classification(Objective):
     def encode(self, y: Any, name: str) -> Values:
         array = as_array(y, name)
         if holds_probabilities(array):
-            rows = read_table(y, name, len(self.labels), None, float_dtype(self.body))
+            rows = read_table(y, name, len(self.labels), list(map(str, self.labels)), float_dtype(self.body))
             if (wrong := (abs(rows.sum(1) - 1) > 1e-2) | (rows < 0).any(1)).any():
                 raise ValueError(f"row {wrong.argmax()} of {name} is neither one-hot nor probabilities that sum to 1")
             return rows[:, 1] if self.units == 1 else rows
@@ -162,14 +162,21 @@ def _some(labels: Values) -> str:
     return ", ".join(map(repr, labels[:10].tolist())) + ", ..." * (len(labels) > 10)
 
 
+def classifies(loss: str | Loss, metrics: list[Any]) -> bool:
+    return any(each in ("CrossEntropy", "Accuracy") for each in (loss, *metrics))
+
+
 def task_for(loss: str | Loss, metrics: list[Any], network: nn.Sequential, y: Any) -> Task:
     """Classification if the loss, a metric or a final softmax says so, and otherwise regression."""
     array, units = as_array(y, "y"), output_units(network)
     has_softmax = isinstance(network[-1], nn.Softmax) and not holds_probabilities(array)
-    if not (has_softmax or any(each in ("CrossEntropy", "Accuracy") for each in (loss, *metrics))):
+    if not (has_softmax or classifies(loss, metrics)):
         return Regression(loss, network, array.ndim == 1, column_names(y))
     capacity = max(units, 2)
-    labels = np.arange(capacity) if holds_probabilities(array) else distinct_labels(array, "y")
+    if holds_probabilities(array):
+        labels = np.array(list(getattr(y, "columns", range(capacity))))  # pandas' dummies are named by their class
+    else:
+        labels = distinct_labels(array, "y")
     if len(labels) < capacity and labels.dtype.kind in "iuf" and set(labels.tolist()) <= set(range(capacity)):
         labels = np.arange(capacity, dtype=labels.dtype)  # they number the units, and some don't occur
     if len(labels) != capacity:

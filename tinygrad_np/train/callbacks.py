@@ -13,6 +13,7 @@ from ..optim.lr_scheduler.base import one_of
 from ..serialization import save
 from . import checkpoint
 from .batches import count
+from .objective import METRICS
 
 if TYPE_CHECKING:
     from .history import Path
@@ -173,7 +174,8 @@ class ProgressBar(Callback):
         self._show(run, logs)
 
     def _show(self, run: Run, values: dict[str, float]) -> None:
-        self.shown |= values
+        twin = METRICS.get(str(run.objective.given))  # a metric that repeats the loss
+        self.shown |= {key: value for key, value in values.items() if key.removeprefix("val_") != twin}
         self.bar.set_description(f"epoch {run.epoch}/{run.epochs}", refresh=False)
         self.bar.set_postfix(self.shown, refresh=False)
         self.bar.update(self.done - self.bar.n)
