@@ -15,6 +15,7 @@ from .core.modes import set_grad_enabled
 from .dtypes import NumpyDtype
 from .ops.arguments import Shape, convert
 from .ops.indexing import Region, add_at, add_into
+from .ops.kernels import row_major_copy
 from .ops.reduction import total
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def _conform(grad: Array, shape: Shape, dtype: NumpyDtype) -> Array:
 
 
 def _c_copy(array: Any) -> Any:
-    return np.array(array, order="C")
+    return row_major_copy(array[...])  # the index turns a NumPy scalar into an array
 
 
 class Observer:

@@ -114,17 +114,22 @@ def _drawn_box(box: Span, outline: Outline) -> Span | None:
 def _with_junctions(picture: Picture) -> Picture:
     """Where several ops read what a turn hands on, as in a residual block, it enters the block at one point."""
     entries: dict[tuple[Figure, int], list[Arrow]] = defaultdict(list)
+    handed_on: dict[Span | None, set[Figure]] = defaultdict(set)
     for arrow in picture.arrows:
         entries[arrow.target, arrow.position].append(arrow)
+        handed_on[arrow.loop].add(arrow.source)
     readers: dict[tuple[tuple[Figure, Span | None], ...], list[Arrow]] = defaultdict(list)
     for arrows in entries.values():
         if len(arrows) == 2 and arrows[0].loop is None and arrows[1].loop is not None:  # the first turn, and the rest
             readers[tuple((arrow.source, arrow.loop) for arrow in arrows)].append(arrows[0])
     for ((first, _), (later, loop)), arrows in readers.items():
         if len(arrows) > 1:
-            junction = Figure("junction", loop)
+            junction = Figure("junction", _enclosing(arrows[0].target.box, arrows[-1].target.index))
             picture.figures.append(junction)
             for arrow in arrows:
                 entries[arrow.target, arrow.position] = [arrow._replace(source=junction)]
-            entries[junction, 0] = [Arrow(first, junction), Arrow(later, junction, loop=loop)]
+            entries[junction, 0] = [Arrow(first, junction)]
+            # A block that hands on one tensor needs no arrow back: it would only run beside the skip.
+            if len(handed_on[loop]) > 1:
+                entries[junction, 0].append(Arrow(later, junction, loop=loop))
     return Picture(picture.figures, [arrow for arrows in entries.values() for arrow in arrows])

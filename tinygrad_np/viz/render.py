@@ -49,7 +49,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         if outfile is not None:
             format, filename = format or Path(outfile).suffix[1:].lower(), filename or Path(outfile).with_suffix(".gv")
         data = self.pipe(format, engine=engine)
-        source = self.save(filename, directory)
+        source = self.save(filename, directory=directory)
         picture = Path(outfile or f"{source}.{format or self.format}")
         picture.write_bytes(data)
         if cleanup:

@@ -13,6 +13,7 @@ from .render import Drawing
 from .statistics import COLOURS
 
 _FONT, _LOOP = "Helvetica", "#0b7a75"
+_TANGLED = 4000  # past this total length of the arrows, in figures, a careful layout takes minutes
 _LOOKS = {  # kinds differ in outline too, for print in grey
     "input": {"shape": "box", "style": "filled,bold", "fillcolor": "#fff3c4", "color": "#c79a00"},
     "parameter": {"shape": "note", "style": "filled", "fillcolor": "#dcebfb", "color": "#4a86c5"},
@@ -67,8 +68,6 @@ def _arrows(picture: Picture, beside: bool) -> Iterator[tuple[Figure, Figure, di
             look = {"label": f"<{font(text, 9, _LOOP)}>", "style": "dashed", "color": _LOOP}
             if target.index < source.index:  # written along the flow, so that the layout keeps the order of the ops
                 source, target, look["dir"] = target, source, "back"
-            if source.kind == "junction" and beside:  # apart from the skip connection, which has the same two ends
-                look |= {"tailport": "e", "headport": "e"}
         elif beside and is_own and not role and neighbours[target] < 2:
             neighbours[target] += 1
             look["minlen"] = "0"
@@ -113,7 +112,13 @@ def to_dot(picture: Picture, rankdir: str) -> Drawing:
                 look |= {"color": COLOURS[fault], "penwidth": "2"}
             dot.node(ids[item], figure_label(item) if item.members else "", **look)
 
-    for source, target, look in _arrows(picture, beside=rankdir in ("TB", "BT")):
+    upright = rankdir in ("TB", "BT")
+    for source, target, look in _arrows(picture, beside=upright):
+        if "label" in look and first_op and not upright:  # sideways, Graphviz can lose edges among labels and boxes
+            look["xlabel"] = look.pop("label")
         dot.edge(ids[source], ids[target], **look)
+    places = {figure: place for place, figure in enumerate(picture.figures)}
+    if sum(abs(places[arrow.target] - places[arrow.source]) for arrow in picture.arrows) > _TANGLED:
+        dot.attr(nslimit="0.1", mclimit="0.1", splines="line")
     dot.attr(label=_legend(picture.figures))
     return dot

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,17 +53,23 @@ def _ensure_note(node: Node) -> Note:
     return note
 
 
-# Autograd has no node for an op that needs no gradient, such as a frozen layer, so a watched one gets a stand-in.
-# By the id of the result: a reference that removes the entry, the result's version, and the stand-in.
-_stand_ins: dict[int, tuple[weakref.ref[Tensor], int, Node]] = {}
+@dataclass
+class _StandIn(Observer):
+    """Autograd has no node for an op that needs no gradient, such as a frozen layer's. This one hangs on the result."""
+
+    node: Node
+    version: int
+
+    def __call__(self, grad: Array) -> None:
+        pass
 
 
 def made_by(tensor: Tensor) -> Node | None:
     """The node or the stand-in that made `tensor`; None for a leaf."""
     if requires_grad(tensor) or isinstance(tensor, Parameter):
         return tensor._node
-    _, version, node = _stand_ins.get(id(tensor), (None, None, None))
-    return node if version == tensor._counter[0] else None
+    found = tensor._hooks and tensor._hooks.get(_StandIn)
+    return found.node if isinstance(found, _StandIn) and found.version == tensor._counter[0] else None
 
 
 def _stand_in(op: Op, args: tuple[Any, ...], result: Tensor) -> Node:
@@ -72,8 +78,8 @@ def _stand_in(op: Op, args: tuple[Any, ...], result: Tensor) -> Node:
 
 
 def _assign_stand_in(tensor: Tensor, node: Node) -> Node:
-    key, table = id(tensor), _stand_ins
-    table[key] = weakref.ref(tensor, lambda _: table.pop(key, None)), tensor._counter[0], node
+    tensor._hooks = {} if tensor._hooks is None else tensor._hooks
+    tensor._hooks[_StandIn] = _StandIn(node, tensor._counter[0])
     return node
 
 
