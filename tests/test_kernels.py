@@ -112,3 +112,9 @@ def test_randperm_equals_the_swaps_done_one_by_one(n):
         there = here + word % (n - here)
         order[here], order[there] = order[there], order[here]
     assert tg.randperm(n, generator=tg.Generator().manual_seed(n)).tolist() == order
+
+
+def test_topk_of_masked_rows_lists_each_place_once():
+    x = tg.full((2, 100), -math.inf)
+    x[:, 7] = 1
+    assert [(row[0], len(set(row))) for row in x.topk(3).indices.tolist()] == [(7, 3), (7, 3)]

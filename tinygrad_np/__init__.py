@@ -63,8 +63,13 @@ _LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "seri
 if TYPE_CHECKING:
     from . import datasets as datasets
     from . import distributions as distributions
+    from . import mlp as mlp
     from . import testing as testing
+    from . import train as train
+    from . import viz as viz
     from .compiler import compile as compile
+    from .serialization import load as load
+    from .serialization import save as save
 else:
 
     def __getattr__(name: str) -> Any:

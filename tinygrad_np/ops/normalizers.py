@@ -24,7 +24,7 @@ __all__ = ["log_softmax", "logsumexp", "norm", "softmax"]
 
 def _shifted(x: Any, dims: Shape) -> Any:
     """`x` less its maximum, so that exp can't overflow."""
-    return dense(x) - largest(x, dims, True) if x.size else x
+    return dense(x) - largest(x, dims, True) if x.size else x.copy()
 
 
 def _softmax(x: Any, dims: Shape) -> Any:
@@ -36,7 +36,8 @@ def _softmax(x: Any, dims: Shape) -> Any:
 
 def _log_softmax(x: Any, dims: Shape) -> Any:
     shifted = _shifted(x, dims)
-    return shifted - np.log(total(np.exp(shifted), dims, True))
+    shifted -= np.log(total(np.exp(shifted), dims, True))
+    return shifted
 
 
 def _logsumexp(x: Any, dims: Shape, keepdim: bool) -> Any:

@@ -60,7 +60,7 @@ def _ones(shape: Shape, dims: Shape, keepdim: bool, dtype: dtypes.NumpyDtype) ->
 def _sum(x: Any, dims: Shape, keepdim: bool) -> Any:
     ones = _ones(x.shape, dims, keepdim, x.dtype)
     if ones is not None:  # BLAS is several times faster than a reduction over short rows
-        return x.dot(ones) if dims[0] else np.dot(ones, x)
+        return x.dot(ones) if dims[0] else ones.dot(x) if type(x) is np.ndarray else np.dot(ones, x)
     if x.size > SHORT or x.dtype.char == "e":
         if type(x) is np.ndarray and x.dtype.char in "fd" and x.flags.c_contiguous and x.size >= 4 * LARGE and dims:
             out = sum_by_products(x, dims)

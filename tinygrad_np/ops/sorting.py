@@ -33,10 +33,25 @@ def _stable_order(x: Any) -> Any:
     return words
 
 
+def _few_largest(rows: Any, count: int) -> Any:
+    """Knocks out the largest value `count` times, since argmax is vectorised. None if a row runs down to -inf."""
+    rest = rows.copy().reshape(-1, rows.shape[-1])
+    each_row, found = np.arange(len(rest)), []
+    for _ in range(count):
+        found.append(rest.argmax(1))
+        if (rest[each_row, found[-1]] == -np.inf).any():
+            return None
+        rest[each_row, found[-1]] = -np.inf
+    return np.stack(found, 1).reshape(*rows.shape[:-1], count)
+
+
 def _first_in_order(x: Any, dim: int, descending: bool, count: int) -> Any:
     """The indices of the first `count` values in sorted order."""
     rows = x.swapaxes(dim, -1)
     size, candidates = rows.shape[-1], None
+    few_of_many = descending and 0 < count <= 8 and size >= 64 and x.dtype.kind == "f"
+    if few_of_many and (order := _few_largest(rows, count)) is not None:
+        return dense(order.swapaxes(dim, -1))
     if 0 < count < size // 8:
         split = rows.argpartition(size - count if descending else count - 1)
         candidates = np.sort(split[..., -count:] if descending else split[..., :count])
