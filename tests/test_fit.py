@@ -8,6 +8,7 @@ import tinygrad_np as tg
 from tinygrad_np import nn, optim
 from tinygrad_np.optim import lr_scheduler as schedules
 from tinygrad_np.train import Callback, EarlyStopping, ModelCheckpoint, TrainingDiverged, evaluate, fit, predict
+from tinygrad_np.train.optimizers import OPTIMIZERS
 from tinygrad_np.utils.data import DataLoader, TensorDataset
 
 X = np.random.default_rng(0).normal(size=(33, 3))
@@ -118,6 +119,12 @@ def test_metric_functions_see_the_whole_epoch_and_predict_agrees():
 )
 def test_binary_accuracy(loss, expected):
     assert evaluate(nn.Identity(), ([[0.2], [0.7]], [0, 1]), loss, "Accuracy")["accuracy"] == expected
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_optimizers_by_name(name):
+    first, second = fit(nn.Linear(3, 3), (X, Y), "CrossEntropy", name, epochs=2, batch_size=33)["loss"]
+    assert second < first
 
 
 def test_integers_reach_an_embedding():
@@ -256,6 +263,7 @@ def test_checkpoint_of_the_best_and_a_resumed_run_that_had_stopped(tmp_path):
         ({"optimizer": optim.SGD(net().parameters())}, ValueError, "another model"),
         ({"optimizer": "SGD", "scheduler": schedules.StepLR(optim.SGD(), 1)}, ValueError, "another optimizer"),
         ({"scheduler": schedules.ReduceLROnPlateau(optim.SGD(), "max")}, ValueError, "scheduler_metric"),
+        ({"optimizer": optim.LBFGS(net().parameters())}, NotImplementedError, "closure"),
         ({"loss": nn.MSELoss}, TypeError, "instance"),
         ({"loss": "MeanSquareError"}, ValueError, r"gives \[33, 3\], but the targets are \[33\]"),
         ({"batch_size": 0}, ValueError, "batch_size"),

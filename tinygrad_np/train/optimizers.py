@@ -8,7 +8,9 @@ from ..optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPl
 from ..optim.lr_scheduler.base import one_of
 from .names import resolve
 
-OPTIMIZERS = {name: each for name, each in vars(optim).items() if isinstance(each, type) and each is not Optimizer}
+OPTIMIZERS = {
+    name: each for name, each in vars(optim).items() if isinstance(each, type) and each not in (Optimizer, optim.LBFGS)
+}
 
 
 def optimizer_for(model: nn.Module, optimizer: str | Optimizer | None, scheduler: LRScheduler | None) -> Optimizer:
@@ -20,6 +22,8 @@ def optimizer_for(model: nn.Module, optimizer: str | Optimizer | None, scheduler
     made = OPTIMIZERS[resolve("optimizer", optimizer, OPTIMIZERS)]() if isinstance(optimizer, str) else optimizer
     if not isinstance(made, Optimizer):
         raise TypeError(f"optimizer must be a name or an instance such as Adam(lr=1e-3), got {made!r}")
+    if isinstance(made, optim.LBFGS):
+        raise NotImplementedError("fit() does not support LBFGS, which needs a closure; step it in a loop of your own")
     ours, theirs = list(model.parameters()), {each for group in made.param_groups for each in group["params"]}
     if not ours:
         raise ValueError("the model has no parameters to train")
