@@ -10,6 +10,7 @@ from samples import SAMPLES, tensors_in
 from scipy import special
 
 import tinygrad_np as tg
+from tinygrad_np.compiler import program, split
 from tinygrad_np.compiler.ir import Buffer, View
 from tinygrad_np.core import Op
 
@@ -104,7 +105,7 @@ def random_step(kind, x, y, cut):
 def random_program(seed):
     """A function of two matrices that mixes arithmetic, products, reductions, views and writes through them."""
 
-    def program(a, b):
+    def function(a, b):
         pool = [a.clone(), b.clone()]
         for kind, first, second, cut in choices:
             pool += random_step(kind, pool[first % len(pool)], pool[second % len(pool)], cut)
@@ -112,24 +113,35 @@ def random_program(seed):
 
     rng = random.Random(seed)
     choices = [(rng.randrange(17), rng.randrange(99), rng.randrange(99), rng.randrange(99)) for _ in range(14)]
-    return program, [(rng.choice([1, 3, 16, 17, 40]), rng.choice([1, 2, 8, 33, 64])) for _ in range(2)]
+    return function, [(rng.choice([1, 3, 16, 17, 40]), rng.choice([1, 2, 8, 33, 64])) for _ in range(2)]
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_random_program_gives_the_eager_result(seed, target):
-    program, shapes = random_program(seed)
+    function, shapes = random_program(seed)
     tg.manual_seed(seed)
-    compiled = tg.compile(program, fullgraph=True)
+    compiled = tg.compile(function, fullgraph=True)
     for _ in range(5):
         inputs = [tg.randn(shape, dtype=tg.float64 if seed % 4 == 0 else tg.float32) for shape in shapes]
-        assert_close([each.numpy() for each in compiled(*inputs)], [each.numpy() for each in program(*inputs)], 1e-4)
+        assert_close([each.numpy() for each in compiled(*inputs)], [each.numpy() for each in function(*inputs)], 1e-4)
     assert compiled.explain().replays == 2
 
 
 @pytest.mark.parametrize("dtype", [tg.float32, tg.float64])
 def test_matrix_products_of_awkward_shapes(dtype, target):
     tg.manual_seed(0)
-    shapes = [(2, 2, 2), (7, 5, 3), (9, 33, 17), (33, 16, 70), (1, 40, 19), (50, 1, 20), (20, 31, 1), (6, 100, 129)]
+    shapes = [
+        (2, 2, 2),
+        (7, 5, 3),
+        (9, 33, 17),
+        (33, 16, 70),
+        (1, 40, 19),
+        (50, 1, 20),
+        (20, 31, 1),
+        (6, 100, 129),
+        (5, 2051, 3),
+        (70, 300, 90),
+    ]
     inputs = [(tg.randn(2, m, k, dtype=dtype), tg.randn(n, k, dtype=dtype)) for m, k, n in shapes]
 
     def products(pairs):
@@ -138,6 +150,55 @@ def test_matrix_products_of_awkward_shapes(dtype, target):
     assert_close(
         [each.numpy() for each in replayed(products, inputs)], [each.numpy() for each in products(inputs)], 1e-5
     )
+
+
+@pytest.fixture
+def tiny_parts(monkeypatch):
+    monkeypatch.setattr(split, "WORTH_SPLITTING", 1)
+    monkeypatch.setattr(program, "WORTH_THREADS", 1)
+    monkeypatch.setattr(program, "get_num_threads", lambda: 3)
+
+
+@pytest.mark.parametrize("seed", range(25, 45))
+def test_random_program_on_several_threads(seed, tiny_parts):
+    test_random_program_gives_the_eager_result(seed, None)
+
+
+def test_the_number_of_threads_changes_no_bit_and_a_failed_check_stops_them_all(monkeypatch):
+    def train(threads):
+        monkeypatch.setattr(program, "get_num_threads", lambda: threads)
+        tg.manual_seed(0)
+        nn = tg.nn
+        model = nn.Sequential(
+            nn.Embedding(50, 250), nn.Linear(250, 333), nn.LayerNorm(333), nn.GELU(), nn.Linear(333, 50)
+        )
+        optimizer = tg.optim.AdamW(model.parameters())
+
+        @tg.compile(fullgraph=True)
+        def step(x, y):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(x), y).backward()
+            optimizer.step()
+
+        for _ in range(6):
+            step(tg.randint(50, (200,)), tg.randint(50, (200,)))
+        with pytest.raises(IndexError):
+            step(tg.randint(50, (200,)), tg.full((200,), 50))
+        compiled = step.explain().variants[0][1]
+        assert max(map(len, compiled.source.values())) == threads
+        return nn.utils.parameters_to_vector(model.parameters())
+
+    assert tg.equal(train(1), train(2)) and tg.equal(train(1), train(3))
+
+
+def test_a_recorded_call_is_an_eager_call_to_the_last_bit():
+    def function(x):
+        return tg.nn.functional.layer_norm(x, (130,)).sum((0, 1)), x.where(x > 0, x.cumsum(0))
+
+    compiled, x = tg.compile(function, fullgraph=True), tg.randn(20, 30, 130)
+    for _ in range(5):
+        assert all(map(tg.equal, compiled.rehearse(x), function(x)))
+    assert [calls for calls, _ in compiled.explain().variants] == [0]
 
 
 def test_a_long_sum_keeps_its_precision():
@@ -166,7 +227,8 @@ def test_generated_functions_are_within_their_stated_ulps_across_their_range(ufu
 
 
 def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypatch):
-    from tinygrad_np.compiler.lower.kernels import DRIVER, lower
+    from tinygrad_np.compiler.lower.kernels import lower
+    from tinygrad_np.compiler.team import RUNTIME
 
     model = tg.nn.Sequential(
         tg.nn.Linear(9, 21), tg.nn.BatchNorm1d(21), tg.nn.ELU(), tg.nn.Dropout(), tg.nn.Linear(21, 5)
@@ -183,7 +245,7 @@ def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypa
         step(tg.randn(10, 9), tg.randint(5, (10,)))
     arm = native.Target("aarch64-unknown-linux-gnu", "generic", "+neon")
     texts = [
-        DRIVER,
+        *RUNTIME,
         *(lower(each, arm.vector_bytes, arm.registers).text() for each in step.explain().variants[0][1].kernels),
     ]
     machine = arm.machine()

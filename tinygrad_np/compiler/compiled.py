@@ -25,6 +25,11 @@ PATIENCE = 30  # calls in a row that may be spent on recording; replays, and mor
 _NOT_RECORDING = QUIET.copy
 
 
+def _is_listened_to() -> bool:
+    """An outer recording, anomaly detection and the like need to see every op."""
+    return bool(state.listeners) or state.context != _NOT_RECORDING
+
+
 class CompileWarning(UserWarning):
     """A compiled function runs eagerly."""
 
@@ -57,13 +62,22 @@ class Compiled:
         self._lock = threading.RLock()  # a variant has one arena
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if state.context != _NOT_RECORDING or state.listeners:  # whoever is listening needs to see every op
+        if _is_listened_to():
             return self._guarded(*args, **kwargs)
         with self._lock:
             for replay in self._replays:
                 result = replay(args, kwargs)
                 if result is not MISS:
                     return result
+        return self._learn(args, kwargs)
+
+    def rehearse(self, *args: Any, **kwargs: Any) -> Any:
+        """An eager call, which is recorded unless a variant is ready. After three, the next call is a replay."""
+        is_ready = any(replay.guard(args, kwargs) is not None for replay in self._replays)
+        return self._guarded(*args, **kwargs) if is_ready or _is_listened_to() else self._learn(args, kwargs)
+
+    def _learn(self, args: Any, kwargs: Any) -> Any:
+        with self._lock:
             draft = next((each for each in self._drafts if each.guard.holds(args, kwargs) is not None), None)
             obstacle = draft and draft.obstacle or self._reason_not_to_record(args, kwargs)
             if not obstacle:

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..compat.hardware import get_num_threads
 from ..core.modes import QUIET
+from . import team
 from .fuse import fuse
 from .ir import Buffer, Call, Kernel, Kind, Step, View, leaves, tree_map
-from .lower.kernels import DRIVER, lower
+from .lower.builder import Function
+from .lower.kernels import lower
 from .memory import plan_memory
 from .simplify import simplify
+from .split import nanoseconds, split
 
 Stage = Callable[[], Any]  # true if the replay must stop
-_Driver = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+WORTH_THREADS = 300_000  # nanoseconds of work that repay waking them
+
+
+def _is_native(kernel: Kernel) -> bool:
+    return kernel.steps[0].op != "numpy"
 
 
 def _numpy_stage(call: Call) -> Stage:
@@ -53,37 +60,33 @@ class Program:
         self.kernels = kernels = fuse(simplify(steps))
         self.arena_bytes = plan_memory(kernels, ports)
         sizes = native.target.vector_bytes, native.target.registers
-        functions = {kernel: lower(kernel, *sizes) for kernel in kernels if kernel.steps[0].op != "numpy"}
-        self.source = {kernel: function.text() for kernel, function in functions.items()}
-        self._code = native.compile_functions([DRIVER, *self.source.values()])
-        self._driver = _Driver(self._code[DRIVER].address)
-
-        table: list[int] = []
-        self._entries: dict[Kernel, tuple[int, int]] = {}
-        for kernel, function in functions.items():
-            start = len(table)
-            table += [self._code[self.source[kernel]].address, 2 + len(function.views), *map(_address, function.views)]
-            self._entries[kernel] = start, len(table)
-        self._table = np.array(table, np.uintp)
-
-        self.stages: list[Stage] = []
-        for is_native, group in itertools.groupby(kernels, self._entries.__contains__):
-            run = list(group)
-            self.stages += [self._stage(run)] if is_native else [self._stage([kernel]) for kernel in run]
+        stretches = [list(run) for _, run in itertools.groupby(kernels, _is_native)]
+        functions: dict[Kernel, list[Function]] = {}
+        for stretch in filter(lambda stretch: _is_native(stretch[0]), stretches):
+            threads = min(get_num_threads(), team.MAX_THREADS) if sum(map(nanoseconds, stretch)) > WORTH_THREADS else 1
+            functions |= {kernel: [lower(part, *sizes) for part in split(kernel, threads)] for kernel in stretch}
+        self.source = {kernel: [part.text() for part in parts] for kernel, parts in functions.items()}
+        self._code = code = native.compile_functions([*team.RUNTIME, *itertools.chain(*self.source.values())])
+        self._entries = {
+            kernel: [[code[text].address, *map(_address, part.views)] for part, text in zip(parts, self.source[kernel])]
+            for kernel, parts in functions.items()
+        }
+        self.stages = [
+            self._stage(run) for stretch in stretches for run in ([stretch] if _is_native(stretch[0]) else zip(stretch))
+        ]
         # State that has to be written before the last step that may fail is copied, so that it can be put back.
         last_risk = max((at for at, kernel in enumerate(kernels) if kernel.steps[0].may_fail), default=-1)
         at_risk = {
             view for kernel in kernels[: last_risk + 1] for view in kernel.stores if view.buffer.kind is Kind.STATE
         }
         self._backups = [(view.array(), np.empty(view.shape, view.dtype)) for view in at_risk]
-        self.may_fail = last_risk >= 0
 
-    def _stage(self, kernels: list[Kernel]) -> Stage:
-        if kernels[0] not in self._entries:
+    def _stage(self, kernels: Sequence[Kernel]) -> Stage:
+        if not _is_native(kernels[0]):
             return _numpy_stage(kernels[0].steps[0].detail)
-        bounds = self._entries[kernels[0]][0], self._entries[kernels[-1]][1]
-        pointers = (ctypes.c_void_p(self._table.ctypes.data + at * self._table.itemsize) for at in bounds)
-        return functools.partial(self._driver, *pointers)
+        return team.stage(
+            [self._entries[each] for each in kernels], *(self._code[each].address for each in team.RUNTIME)
+        )
 
     def run(self) -> bool:
         """False if a check failed, and then the state is as it was."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -43,10 +44,13 @@ class Result:
 
 
 def _agree(traced: Any, real: Any) -> bool:
+    """Whether a kernel gave the same on stand-ins as on arrays, for which it may choose other NumPy calls."""
     if not isinstance(real, np.ndarray | np.generic):
         return bool(traced is real or traced == real)
-    layouts = [(each.shape, each.dtype, each.flags.c_contiguous) for each in (np.asarray(traced), real)]
-    return layouts[0] == layouts[1] and np.array_equal(traced, real, equal_nan=True)
+    traced, real = np.asarray(traced), np.asarray(real)
+    layouts = [(each.shape, each.dtype, each.flags.c_contiguous) for each in (traced, real)]
+    rounding = 1e-3 * abs(real[np.isfinite(real)]).max(initial=0) if real.dtype.kind == "f" else 0
+    return layouts[0] == layouts[1] and np.allclose(traced, real, 0, rounding, equal_nan=True)
 
 
 def _library_asks() -> bool:
@@ -135,13 +139,11 @@ class Recorder(Listener):
         if kernel is step_pack:
             return self._step(tracer, *args)
         with contextlib.suppress(Exception):  # whatever is wrong with the arguments comes up again below
-            result = tracer.run(kernel, *args)
-            # A kernel might treat stand-ins differently, so compare with the real thing where that does no harm.
-            if tracer.changed_inputs or all(map(_agree, leaves(result), leaves(kernel(*args)))):
-                for array in leaves(result):
-                    if isinstance(array, np.ndarray) and not array.any() and not self.tape.find(array):
-                        self.tape.copy(self.tape.made(array), self.tape.view(0, array.dtype))  # cheaper than a constant
-                return result
+            result, changes = tracer.run(kernel, *args), tracer.restore_inputs()
+            real = kernel(*args)
+            pairs = list(zip(leaves(result), leaves(real), strict=True))
+            if all(itertools.starmap(_agree, pairs + changes)):
+                return self._with_real_values(result, pairs)
         tracer.roll_back()
         try:
             result = tracer.run_whole(kernel, *args)
@@ -150,6 +152,17 @@ class Recorder(Listener):
             return kernel(*args)
         if not all(each is None or isinstance(each, np.ndarray) for each in leaves(result)):
             self.watcher.object_to(_READS_VALUE)
+        return result
+
+    def _with_real_values(self, result: Any, pairs: list[tuple[Any, Any]]) -> Any:
+        """Makes a recorded call equal to an eager one down to the last bit."""
+        for traced, real in pairs:
+            if not isinstance(traced, np.ndarray):
+                continue
+            if not self.tape.find(traced) and not traced.any():
+                self.tape.copy(self.tape.made(traced), self.tape.view(0, traced.dtype))  # cheaper than a constant
+            elif traced.flags.writeable and not np.may_share_memory(traced, real):
+                traced[...] = real
         return result
 
     def _step(self, tracer: Tracer, optimizer: Optimizer, group: Group, pack: Pack) -> None:

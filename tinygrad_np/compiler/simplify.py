@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -79,24 +79,25 @@ def _numbers_first(steps: list[Step]) -> list[Step]:
     return early + late
 
 
+def _connected(steps: list[Step], is_seed: Callable[[Step], bool]) -> set[Step]:
+    """The seeds, and the steps further down the list that can't change places with one of those found."""
+    reads, writes, found = Regions(), Regions(), set()
+    for step in steps:
+        if is_seed(step) or any(map(writes.meets, (*step.ins, *step.outs))) or any(map(reads.meets, step.outs)):
+            reads.add(step.ins)
+            writes.add(step.outs)
+            found.add(step)
+    return found
+
+
 def _checks_first(steps: list[Step]) -> list[Step]:
     """Postpones each write to state, with whatever has to follow it, unless a step that may fail is among those."""
-    reads, writes, early, late = Regions(), Regions(), [], []
-    for step in reversed(steps):  # first find the steps that one which may fail has to wait for
-        if step.may_fail or any(map(writes.meets, (*step.ins, *step.outs))) or any(map(reads.meets, step.outs)):
-            reads.add(step.ins)
-            writes.add(step.outs)
-            early.append(step)
-    needed, reads, writes, early = set(early), Regions(), Regions(), []
-    for step in steps:
-        follows = any(map(writes.meets, (*step.ins, *step.outs))) or any(map(reads.meets, step.outs))
-        if step not in needed and (follows or any(view.buffer.kind is Kind.STATE for view in step.outs)):
-            reads.add(step.ins)
-            writes.add(step.outs)
-            late.append(step)
-        else:
-            early.append(step)
-    return early + late
+    end = max((at + 1 for at, step in enumerate(steps) if step.may_fail), default=0)
+    needed = _connected(steps[:end][::-1], lambda step: step.may_fail)
+    late = _connected(
+        steps[:end], lambda step: step not in needed and any(v.buffer.kind is Kind.STATE for v in step.outs)
+    )
+    return sorted(steps[:end], key=late.__contains__) + steps[end:]
 
 
 def simplify(steps: list[Step]) -> list[Step]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -117,6 +118,17 @@ class Tape:
         """Combines `source` along the dims where `out` has size 1."""
         if out.size == source.size:
             return self.elementwise("copy", out, [source], [out.dtype])
+        dim = next(at for at, size in enumerate(source.shape) if size > 1)
+        blocks = math.gcd(source.shape[dim], 8)
+        if out.shape[dim] == 1 < blocks < source.shape[dim] and source.size >= 2**15:
+            # Summing blocks of rows first lets each thread keep to the rows that it has in its cache.
+            before, after = source.shape[:dim], source.shape[dim + 1 :]
+            partial = View.fresh((*before, blocks, *out.shape[dim:]), out.dtype)
+            self._reduce(op, partial, source.reshaped((*before, blocks, source.shape[dim] // blocks, *after)))
+            source = partial.reshaped((*before, blocks, *out.shape[dim + 1 :]))  # type: ignore[assignment]
+        return self._reduce(op, out, source)
+
+    def _reduce(self, op: str, out: View, source: Any) -> None:
         # A long float32 sum would lose the precision that NumPy keeps by adding pairwise.
         is_long = op == "add" and out.dtype == np.float32 and source.size > 4096 * out.size
         is_new = out.is_whole and out.buffer.kind is Kind.TEMPORARY and out.buffer not in self.written

@@ -47,18 +47,23 @@ class Tracer:
 
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
-        self.undo: list[Callable[[], None]] = []
-        self._start, self._own = len(tape.steps), set[Buffer]()
         self.known: dict[Any, Any] = {}  # what was worked out from weak numbers, which never change
+        self.streams: list[tuple[Any, Any]] = []  # each that it drew from, with its state before
+        self._overwritten: list[tuple[Values, Values]] = []  # each input that it wrote to, with its contents before
+        self._start, self._own = len(tape.steps), set[Buffer]()
 
-    @property
-    def changed_inputs(self) -> bool:
-        return bool(self.undo)
+    def restore_inputs(self) -> list[tuple[Values, Values]]:
+        """Undoes the kernel's writes and draws. Returns each array written to, after a copy of what it was left as."""
+        changes = [(array.copy(), array) for array, _ in self._overwritten]
+        for array, before in reversed(self._overwritten):
+            array[...] = before
+        for stream, before in reversed(self.streams):
+            stream.state = before
+        return changes
 
     def roll_back(self) -> None:
         del self.tape.steps[self._start :]
-        while self.undo:
-            self.undo.pop()()
+        self.restore_inputs()
 
     def stand_in(self, value: Any) -> Any:
         if type(value) is np.ndarray:
@@ -74,7 +79,7 @@ class Tracer:
         if type(target) is not Traced:
             raise Untraceable  # later uses of a plain array would go unseen
         if self.tape.view(target.array).buffer not in self._own:
-            self.undo.append(functools.partial(np.copyto, target.array, target.array.copy()))
+            self._overwritten.append((target.array, target.array.copy()))
 
     def call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any, target: Any = None) -> Any:
         """Makes one NumPy call and puts it on the tape. `target` is the argument that it writes to."""
@@ -231,7 +236,7 @@ class _TracedGenerator:
 
     def fast_words(self, count: int, dtype: np.dtype[Any]) -> Traced:
         tracer, generator = self._tracer, self._generator
-        tracer.undo.append(functools.partial(setattr, generator._fast, "state", generator._fast.state))
+        tracer.streams.append((generator._fast, generator._fast.state))
         words = generator.fast_words(count, dtype)
         buffer = tracer.tape.made(words).buffer
         whole = View(buffer, 0, (buffer.size // 8,), (8,), np.dtype(np.uint64))

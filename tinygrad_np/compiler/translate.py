@@ -14,7 +14,8 @@ from .lower.functions import FUNCTIONS, REDUCTIONS
 from .tape import Tape
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
-LARGEST_NATIVE_PRODUCT = 2**23  # multiplications; beyond, BLAS on several threads wins
+LARGEST_PRODUCT = 2**29  # multiplications; beyond, BLAS wins with its finer use of the caches
+DEEPEST_PRODUCT = 1024  # so that a strip of the right operand stays in the cache
 
 
 class NoNativeCode(Exception):
@@ -28,7 +29,7 @@ def translate(tape: Tape, name: str, function: Any, out: Any, args: Any, options
         return False
     options, start = {key: value for key, value in options.items() if key != "out"}, len(tape.steps)
     try:
-        RULES[name](tape, out, *((function, as_called) if name in ("ufunc", "reduce") else ()), *args, **options)
+        RULES[name](tape, out, *((function, as_called) if name in ("ufunc", "reduce", "at") else ()), *args, **options)
     except (NoNativeCode, TypeError, OverflowError):  # the latter: an option that a rule lacks, a number out of range
         del tape.steps[start:]
         return False
@@ -116,22 +117,37 @@ def _setitem(tape: Tape, out: Values, _: Values, key: Any, value: Any) -> None:
     _copy(tape, out[_with_ellipsis(key)], value)
 
 
-def _getitem(tape: Tape, out: Values, x: Values, key: Any) -> None:
-    if _is_basic(key):
-        return _copy(tape, out, x[_with_ellipsis(key)])
+def _offsets(tape: Tape, x: Values, key: Any) -> View:
+    """For a key of index arrays, each checked: how many bytes into `x` the runs of elements that it picks begin."""
     indices = key if isinstance(key, tuple) else (key,)
-    if not all(isinstance(index, np.ndarray) and index.dtype.kind == "i" for index in indices) or out.size == 0:
+    if not all(isinstance(index, np.ndarray) and index.dtype.kind == "i" and index.size for index in indices):
         raise NoNativeCode
-    if not (out.flags.c_contiguous and x[(0,) * len(indices) + (...,)].flags.c_contiguous):
+    if not (x.size and x[(0,) * len(indices) + (...,)].flags.c_contiguous):
         raise NoNativeCode
     shape = np.broadcast_shapes(*(index.shape for index in indices))
     offsets: Any = 0
     for index, size, stride in zip(indices, x.shape, x.strides):
         view = _apply(tape, "copy", View.fresh(index.shape, INDEX), [index], [INDEX])
-        check(tape, "less", view, size)
-        check(tape, "greater_equal", view, -size)
+        check(tape, "indexes", view, size)
         offsets = _apply(tape, "offset", View.fresh(shape, INDEX), [offsets, view, size, stride], [INDEX] * 4)
-    return tape.add(Step("gather", (tape.view(out),), (tape.view(x), offsets)))
+    return offsets  # type: ignore[no-any-return]
+
+
+def _getitem(tape: Tape, out: Values, x: Values, key: Any) -> None:
+    if _is_basic(key):
+        return _copy(tape, out, x[_with_ellipsis(key)])
+    if not out.flags.c_contiguous:
+        raise NoNativeCode
+    return tape.add(Step("gather", (tape.view(out),), (tape.view(x), _offsets(tape, x, key))))
+
+
+def _at(tape: Tape, out: Values, method: Any, _: Any, x: Values, key: Any, values: Any) -> None:
+    if method.__self__ is not np.add or x.dtype == bool:
+        raise NoNativeCode
+    offsets = _offsets(tape, x, key)
+    runs = View.fresh(offsets.shape + x.shape[len(key) if isinstance(key, tuple) else 1 :], x.dtype)
+    tape.copy(runs, tape.view(values, x.dtype))
+    tape.add(Step("scatter_add", (tape.view(x),), (tape.view(x), runs, offsets)))
 
 
 def _take(tape: Tape, out: Values, x: Values, index: Any, axis: int | None = None) -> None:
@@ -169,22 +185,32 @@ def _matmul(tape: Tape, out: Values, a: Values, b: Values) -> None:
     if a.ndim == 1:
         a, out = a[None], out[..., None, :]
     *batch, rows, columns = out.shape
-    depth, result = a.shape[-1], tape.view(out)
-    if rows * columns * depth > LARGEST_NATIVE_PRODUCT:
+    depth = a.shape[-1]
+    if rows * columns * depth > LARGEST_PRODUCT:
         raise NoNativeCode
     if 1 in (rows, columns, depth):  # too thin for tiles; as a sum of products, it fuses with its neighbours
         space, factors = (*batch, rows, depth, columns), [tape.view(a[..., None]), tape.view(b[..., None, :, :])]
         products = _apply(tape, "multiply", View.fresh(space, out.dtype), factors, [out.dtype] * 2)
         return tape.reduce("add", tape.view(out[..., None, :]), products)
-    left, right = tape.view(a).broadcast((*batch, rows, depth)), tape.view(b)
+    left, right = tape.view(a).broadcast((*batch, rows, depth)), tape.view(b).broadcast((*batch, depth, columns))
+    result = tape.view(out)
     if result.strides[-1] != out.itemsize or result.overlaps(left) or result.overlaps(right):
         raise NoNativeCode
-    if right.strides[-1] != out.itemsize:  # tiles load whole vectors from the rows of the right operand
-        padded = math.ceil(columns * out.itemsize / 64) * 64 // out.itemsize
-        packed = View.fresh((*right.shape[:-1], padded), out.dtype)._replace(shape=right.shape)
-        tape.add(Step("transpose", (packed,), (right,)))
-        right = packed
-    return tape.add(Step("matmul", (result,), (left, right.broadcast((*batch, depth, columns)))))
+    if depth <= DEEPEST_PRODUCT:
+        return tape.add(Step("matmul", (result,), (left, right)))
+
+    # A deeper one is a sum of shallow ones: a batch of equal depth, and one for the rest.
+    parts = math.ceil(depth / DEEPEST_PRODUCT)
+    each, rest = divmod(depth, parts)
+    partial = np.empty((parts + bool(rest), *out.shape), out.dtype)
+    tape.made(partial)
+    a, b = np.broadcast_to(a, left.shape), np.broadcast_to(b, right.shape)
+    a_parts = np.moveaxis(a[..., rest:].reshape(*batch, rows, parts, each, copy=False), -2, 0)
+    b_parts = np.moveaxis(b[..., rest:, :].reshape(*batch, parts, each, columns, copy=False), -3, 0)
+    _matmul(tape, partial[:parts], a_parts, b_parts)
+    if rest:
+        _matmul(tape, partial[parts], a[..., :rest], b[..., :rest, :])
+    return tape.reduce("add", tape.view(out[None]), tape.view(partial))
 
 
 def _dot(tape: Tape, out: Values, a: Values, b: Values) -> None:
@@ -198,7 +224,7 @@ RULES: dict[str, Callable[..., None]] = {
     "reduce": _reduce, "sum": _reduction("add"), "max": _reduction("maximum"), "min": _reduction("minimum"),
     "all": _reduction("logical_and"), "any": _reduction("logical_or"), "count_nonzero": _count_nonzero,
     "copy": _copy, "astype": _copy, "reshape": _reshape, "ravel": _reshape, "copyto": _copyto, "fill": _copyto,
-    "getitem": _getitem, "setitem": _setitem, "take": _take, "concatenate": _concatenate, "stack": _stack,
+    "getitem": _getitem, "setitem": _setitem, "take": _take, "at": _at, "concatenate": _concatenate, "stack": _stack,
     "empty": _filled(None), "empty_like": _filled(None), "zeros": _filled(0), "zeros_like": _filled(0),
     "ones": _filled(1), "ones_like": _filled(1),
 }  # fmt: skip

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import itertools
 import sys
+import traceback
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -66,6 +68,14 @@ def users_line(frame: FrameType | None) -> Place | None:
     return frame and Place(frame.f_code.co_filename, frame.f_lineno)
 
 
+def _is_users_doing(frame: FrameType | None) -> bool:
+    """False during an import, and where it is our code or NumPy's that has called the standard library."""
+    modules = [each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)]
+    caller = next((module for module in modules if is_users(module) or is_library(module)), None)
+    inside = itertools.takewhile(lambda module: module != "tinygrad_np.compiler.record", modules)
+    return not is_library(caller) and not any(str(module).startswith("importlib._bootstrap") for module in inside)
+
+
 @functools.lru_cache(maxsize=1024)
 def _mentions(code: CodeType) -> list[tuple[str, str, int]]:
     """Each name in the code, with the instruction that uses it and its line."""
@@ -93,7 +103,8 @@ class Watcher:
             owner = callee.__self__ if isinstance(callee.__self__, type) else type(callee.__self__)
             modules = {callee.__module__, *(base.__module__ for base in owner.__mro__)}
             is_outside = callee.__module__ == "builtins" and callee.__name__ in _OUTSIDE_BUILTINS
-            if (is_outside and is_users(frame.f_globals.get("__name__"))) or modules & _OUTSIDE_MODULES:
+            is_outside = is_outside and is_users(frame.f_globals.get("__name__")) or modules & _OUTSIDE_MODULES
+            if is_outside and _is_users_doing(frame):
                 self.object_to(f"it calls {callee.__name__}()", frame)
 
     @contextlib.contextmanager

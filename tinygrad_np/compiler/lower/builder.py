@@ -53,6 +53,11 @@ class Function:
         self.do(f"store {type} {first}, ptr {name}")
         return name
 
+    def scratch(self, size: int) -> str:
+        """Bytes on the stack."""
+        self._entry.append(f"%scratch = alloca [{size} x i8], align 64")
+        return "%scratch"
+
     @contextlib.contextmanager
     def loop(self, end: int, step: int = 1) -> Iterator[str]:
         """for index in range(0, end, step), which must not be empty."""
@@ -72,6 +77,15 @@ class Function:
     def loops(self, shape: Sequence[int]) -> Iterator[list[str]]:
         with contextlib.ExitStack() as stack:
             yield [stack.enter_context(self.loop(size)) for size in shape]
+
+    def vectors(self, length: int) -> Iterator[tuple[str | int, int]]:
+        """Loops over whole vectors and then does the rest, giving each body its index and number of elements."""
+        whole, rest = divmod(length, self.lanes)
+        if whole:
+            with self.loop(whole * self.lanes, self.lanes) as index:
+                yield index, self.lanes
+        if rest:
+            yield whole * self.lanes, rest
 
     def at_most(self, index: str, limit: int) -> str:
         return self.value(f"call i64 @llvm.smin.i64(i64 {index}, i64 {limit})")

@@ -149,6 +149,7 @@ FUNCTIONS = (
     | _table("fiub", logical_not=lambda x: x == 0)
     | _table("iub", bitwise_and=operator.and_, bitwise_or=operator.or_, bitwise_xor=operator.xor)
     | _table("iub", invert=lambda x: x ^ (1 if x.dtype == BOOL else -1))
+    | _table("i", indexes=lambda index, size: (index < size) & (index >= -size))
     | _table("i", offset=lambda start, index, size, stride: start + (index < 0).choose(index + size, index) * stride)
 )
 

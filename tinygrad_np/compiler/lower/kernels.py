@@ -7,28 +7,7 @@ import ctypes
 from ..ir import Kernel, Step
 from .builder import Function
 from .loops import lower_loop
-from .products import lower_matmul, lower_transpose
-
-# Runs the kernels of a table, each entry being a function, the entry's length and the function's arguments.
-DRIVER = """(ptr %first, ptr %end) nounwind {
-start:
-  br label %next
-next:
-  %entry = phi ptr [%first, %start], [%following, %succeeded]
-  %kernel = load ptr, ptr %entry
-  %length.slot = getelementptr ptr, ptr %entry, i64 1
-  %length = load i64, ptr %length.slot
-  %args = getelementptr ptr, ptr %entry, i64 2
-  %status = call i32 %kernel(ptr %args)
-  %failed = icmp ne i32 %status, 0
-  br i1 %failed, label %stop, label %succeeded
-succeeded:
-  %following = getelementptr ptr, ptr %entry, i64 %length
-  %done = icmp eq ptr %following, %end
-  br i1 %done, label %stop, label %next
-stop:
-  ret i32 %status
-}"""
+from .products import lower_matmul
 
 
 def _check(step: Step) -> Function:
@@ -49,6 +28,20 @@ def _gather(step: Step) -> Function:
     return f
 
 
+def _scatter_add(step: Step) -> Function:
+    """Adds a run of elements at each offset, one run after another, since offsets may repeat."""
+    (out,), (_, values, offsets), size = step.outs, step.ins, step.outs[0].dtype.itemsize
+    width = values.size // offsets.size
+    f = Function(min(16, 1 << (width - 1).bit_length()))
+    with f.loop(offsets.size) as at:
+        offset = f.value(f"load i64, ptr {f.address(f.argument(offsets), [at], [8])}")
+        to, origin = f.address(f.argument(out), [offset], [1]), f.address(f.argument(values), [at], [width * size])
+        for index, count in f.vectors(width):
+            old, new = (f.load(f.address(row, [index], [size]), out.dtype, size, count) for row in (to, origin))
+            f.store(old + new, f.address(to, [index], [size]), size, count)
+    return f
+
+
 def _random(step: Step) -> Function:
     """Draws from NumPy's own generator, through the function pointer that it offers for this."""
     f, interface = Function(1), step.detail._fast.ctypes
@@ -65,6 +58,4 @@ def lower(kernel: Kernel, vector_bytes: int, registers: int) -> Function:
         return lower_loop(kernel, vector_bytes)
     if step.op == "matmul":
         return lower_matmul(step, vector_bytes, registers)
-    if step.op == "transpose":
-        return lower_transpose(step, vector_bytes)
-    return {"check": _check, "gather": _gather, "random": _random}[step.op](step)
+    return {"check": _check, "gather": _gather, "scatter_add": _scatter_add, "random": _random}[step.op](step)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from ..ir import Kernel, Step, View
@@ -54,16 +53,6 @@ def _across_lanes(f: Function, step: Step, x: Vector) -> Vector:
     return x
 
 
-def _chunks(f: Function, length: int) -> Iterator[tuple[str | int, int]]:
-    """Loops over whole vectors and then does the rest, giving each body its index and number of elements."""
-    whole, rest = divmod(length, f.lanes)
-    if whole:
-        with f.loop(whole * f.lanes, f.lanes) as index:
-            yield index, f.lanes
-    if rest:
-        yield whole * f.lanes, rest
-
-
 class _Loop:
     def __init__(self, kernel: Kernel, vector_bytes: int) -> None:
         self.steps, self.loads, self.stores = kernel.steps, kernel.loads, kernel.stores
@@ -84,14 +73,17 @@ class _Loop:
 
     def emit(self) -> Function:
         f = self.f
-        for step in self.sums:  # each output is a whole buffer
-            out, size = step.outs[0], step.outs[0].dtype.itemsize
-            for index, count in _chunks(f, out.buffer.size // size):
-                f.store(_start(f, step), f.address(self.pointers[out.place], [index], [size]), size, count)
+        for step in self.sums:
+            out = step.outs[0]
+            *outer, length = (size if stride else 1 for size, stride in zip(out.shape, out.strides))
+            with f.loops(outer) as indices:
+                for index, count in f.vectors(length):
+                    first = f.address(self.pointers[out.place], [*indices, index], out.strides)
+                    f.store(_start(f, step), first, out.strides[-1], count)
         with f.loops(self.outer) as indices:
             rows = {place: f.address(self.pointers[place], indices, view.strides) for place, view in self.views.items()}
             totals = {step: Accumulator(_start(f, step)) for step in self.sums if step.outs[0].strides[-1] == 0}
-            for index, count in _chunks(f, self.length):
+            for index, count in f.vectors(self.length):
                 here = {place: f.address(rows[place], [index], view.strides[-1:]) for place, view in self.views.items()}
                 self._body(here, count, totals)
             for step, total in totals.items():
