@@ -6,7 +6,7 @@ import torch
 from samples.sequences import flat
 
 import tinygrad_np as tg
-from tinygrad_np.nn.functional import attention, convolution, recurrent
+from tinygrad_np.nn.functional import attention, convolution_kernels, recurrent
 
 
 def agree(program, *shapes):
@@ -26,8 +26,8 @@ def agree(program, *shapes):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_convolutions_in_blocks(seed, monkeypatch):
-    monkeypatch.setattr(convolution, "_COLUMN_ELEMENTS", 1)
-    monkeypatch.setattr(convolution, "_LEAST_COLUMNS", [7, 150, 10**6][seed % 3])
+    monkeypatch.setattr(convolution_kernels, "_COLUMN_ELEMENTS", 1)
+    monkeypatch.setattr(convolution_kernels, "_LEAST_COLUMNS", [7, 150, 10**6][seed % 3])
     rng, dims = np.random.default_rng(seed), 1 + seed % 2
     kernel, stride, padding, dilation = (rng.integers(low, 4, dims).tolist() for low in (1, 1, 0, 1))
     groups, inputs, outputs = rng.integers(1, 4, 3).tolist()
@@ -113,7 +113,7 @@ def test_full_backward_hooks(tracked):
     def observe(lib):
         class Pair(lib.nn.Module):
             def forward(self, x, number, y):
-                return x * weight * number, y * weight, "text"
+                return x * weight * number + y, y * weight, "text"
 
         def note(module, *grads):
             seen.append([[g if g is None else g.tolist() for g in each] for each in grads])
@@ -123,7 +123,7 @@ def test_full_backward_hooks(tracked):
         module.register_full_backward_hook(note)
         double = module.register_full_backward_hook(lambda _, g, __: (g[0] * 2, *g[1:]) if tracked else None, True)
         for _ in range(2):
-            module(module(x, 2, x.detach())[0] if tracked else x, 5, lib.ones(2))[0].sum().backward()
+            module(module(x, 2, x)[0] if tracked else x, 5, x)[0].sum().backward()
             double.remove()
         return seen, weight.grad.item(), tracked and x.grad.tolist()
 

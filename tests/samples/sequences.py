@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .table import Fixed, Sample, T, layer, op
+from .table import Fixed, Sample, T, layer, op, unit
 
 UNNAMED = {"torch_name": False}  # PyTorch's names are those of whichever backend it picks for the dtype and sizes
 STEPS, LENGTHS = T(3, 2, 2), [2, 3, 1, 3]
@@ -67,7 +67,8 @@ ATTENDING = [
     op(ATTEND, *HEADS, Fixed([[True, False, True], [False, False, False], [False, True, True]])),
     op(ATTEND, T(1, 4, 1, 2), T(1, 2, 2, 2), T(1, 2, 2, 2), enable_gqa=True),
     op(ATTEND, *HEADS, dropout_p=0.3, random=True, torch_stream=False, **UNNAMED),
-    called("MultiheadAttention", (2, 2), QUERY, KEY, KEY), called("MultiheadAttention", (2, 1), T(2, 2), T(3, 2), T(3, 2)),
+    called("MultiheadAttention", (2, 2), QUERY, KEY, KEY),
+    called("MultiheadAttention", (2, 1), T(2, 2), T(3, 2), T(3, 2)),
     called("MultiheadAttention", (2, 1, 0.5), T(2, 3, 2), call=to_itself, batch_first=True, training=False,
            keywords={"attn_mask": FUTURE, "key_padding_mask": PADDING, "average_attn_weights": False}),
     called("MultiheadAttention", (2, 2), KEY, call=to_itself, bias=False,
@@ -82,9 +83,10 @@ SMALL, SOURCE, TARGET = (3, 1, 2, 0.0), T(3, 2, 3), T(1, 2, 3)
 TRANSFORMING = [
     called("TransformerEncoderLayer", SMALL, SOURCE, FUTURE, PADDING, layer_norm_eps=0.1),
     called("TransformerEncoderLayer", (3, 1, 2, 0.5, "gelu", 4.0, True, True, False), TARGET, training=False),
-    called("TransformerDecoderLayer", SMALL, T(3, 3), T(2, 3), FUTURE, layer_norm_eps=4.0, norm_first=True),
-    called("TransformerEncoder", (lambda nn: nn.TransformerEncoderLayer(*SMALL, nn.Tanh(), 0.5, True), 2, None, False), TARGET),
-    called("TransformerDecoder", (lambda nn: nn.TransformerDecoderLayer(*SMALL, "gelu", 0.5), 1, lambda nn: nn.RMSNorm(3)),
+    called("TransformerDecoderLayer", SMALL, unit(3, 3), unit(2, 3), FUTURE, layer_norm_eps=4.0, norm_first=True),
+    called("TransformerEncoder", (lambda nn: nn.TransformerEncoderLayer(*SMALL, nn.Tanh(), 0.5, True), 2), TARGET,
+           enable_nested_tensor=False),
+    called("TransformerDecoder", (lambda nn: nn.TransformerDecoderLayer(*SMALL, "gelu", 0.5), 1, lambda nn: nn.Tanh()),
            TARGET, SOURCE, keywords={"memory_key_padding_mask": PADDING}),
     called("Transformer", (2, 2, 1, 1, 1, 0.0), T(1, 2, 2), T(1, 3, 2), batch_first=True, layer_norm_eps=0.5,
            keywords={"tgt_mask": FUTURE}),

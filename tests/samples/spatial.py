@@ -29,7 +29,8 @@ POOLING = [
     op("F.max_pool1d F.avg_pool1d F.adaptive_avg_pool1d F.adaptive_max_pool1d", SIGNALS, 2, **UNNAMED),
     layer("MaxPool1d AvgPool1d AdaptiveAvgPool1d AdaptiveMaxPool1d", (3,), T(2, 7), **UNNAMED),
     *[layer("MaxPool2d AvgPool2d AdaptiveAvgPool2d AdaptiveMaxPool2d", (2,), x) for x in (IMAGES, IMAGE, NO_IMAGES)],
-    op("F.max_pool2d F.avg_pool2d", ONE, (3, 2), (2, 1), 1), op("F.max_pool2d F.avg_pool2d", ONE, 3, 2, 1, ceil_mode=True),
+    op("F.max_pool2d F.avg_pool2d", ONE, (3, 2), (2, 1), 1),
+    op("F.max_pool2d F.avg_pool2d", ONE, 3, 2, 1, ceil_mode=True),
     op("F.max_pool2d", IMAGES, 2, 1, 1, 2, return_indices=True), layer("MaxPool2d", (2, 2, 0, 1, True, True), ONE),
     op("F.max_pool2d", T(values=[[[1, 1, 0], [1, 1, 1]]]), 2, 1, smooth=False),
     layer("AvgPool2d", (3, 2, 1, True, False), ONE), layer("AvgPool2d", (2,), ONE, divisor_override=3),
@@ -42,7 +43,8 @@ RESIZING = [
     op("F.pad", T(2, 3), (1, 2)), op("F.pad", T(2, 3), (-1, 2, 1, 0), value=3), op("F.pad", T(3), (2, -3)),
     *[op("F.pad", x, amounts, mode, torch_name=mode != "circular") for mode in PADDING_MODES
       for x, amounts in [(T(2, 4), (2, 1)), (ONE, (1, -1, 0, 3))]],
-    *[op("F.interpolate", T(1, 2, 2, 3), mode=mode, **size) for mode in ("nearest", "nearest-exact", "bilinear", "bicubic", "area")
+    *[op("F.interpolate", T(1, 2, 2, 3), mode=mode, **size)
+      for mode in ("nearest", "nearest-exact", "bilinear", "bicubic", "area")
       for size in [{"size": (3, 2)}, {"scale_factor": 1.7}]],
     op("F.interpolate", SIGNALS, 7, mode="linear", align_corners=True), op("F.interpolate", NO_IMAGES, 2),
     op("F.interpolate", T(1, 1, 2, 2, 2), 3, mode="trilinear"), layer("Upsample", (3,), SIGNALS),
@@ -65,7 +67,8 @@ NORMALIZING = [
     layer("GroupNorm", (1, 2), T(2, 2, 2), bias=False), op("F.rms_norm", T(2, 3), (3,), T(3)),
     op("F.rms_norm", T(2, 2, 2), (2, 2), eps=0.1), layer("RMSNorm", (3,), T(2, 3)), layer("RMSNorm", (3,), T(0, 3)),
     layer("RMSNorm", ([3], 0.1, False), T(3)), op("F.cosine_similarity", T(2, 3), T(2, 3)),
-    op("F.cosine_similarity", T(2, 1, 3), T(2, 3), -1), op("F.cosine_similarity", T(values=[[0, 0]]), T(1, 2), smooth=False),
+    op("F.cosine_similarity", T(2, 1, 3), T(2, 3), -1),
+    op("F.cosine_similarity", T(values=[[0, 0]]), T(1, 2), smooth=False),
     op("F.dropout1d", SIGNALS, 0.4, **DROPOUT), op("F.dropout2d", T(2, 3, 1, 2), 0.4, **DROPOUT),
     layer("Dropout1d", (0.3,), SIGNALS, **DROPOUT), layer("Dropout2d", (0.3,), T(2, 3, 1, 2), **DROPOUT),
     layer("Dropout2d", (), ONE, training=False, view=True), [Sample("nn.Sequential", (ONE,), layer=small_cnn)],

@@ -36,14 +36,16 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return update(input, pointwise.relu) if inplace else apply(positive_part, require_tensor("relu", input))
 
 
-def _leak(x: Array, positive: Array, slope: Array) -> Array:
-    return keep(x, positive) + keep(x * slope, ~positive)
+def _leak(x: Any, slope: Any) -> Any:
+    if type(slope) is float and 0 < slope <= 1:  # the same in fewer passes
+        return np.maximum(x, x * slope)
+    return positive_part(x) + slope * negative_part(x)
 
 
 _leaky_relu = Op(
     "leaky_relu",
-    lambda x, slope: positive_part(x) + slope * negative_part(x),
-    x=lambda g, x, slope: _leak(g, x > 0, slope),
+    _leak,
+    x=lambda g, x, slope: select(x > 0, g, g * slope),
     slope=lambda g, x: g * negative_part(x),
 )
 _prelu = _leaky_relu.named("prelu", "PreluKernelBackward0")

@@ -15,6 +15,7 @@ from ...ops.products import as_rows
 from ...ops.reduction import largest, total
 from ...ops.shape import cat
 from .layers import dropout
+from .normalization import total_of_products
 from .spatial import blocks
 
 __all__ = ["scaled_dot_product_attention"]
@@ -27,21 +28,26 @@ def _row_totals(x: Array) -> Array:
     return total(as_rows(x), (1,), True).reshape(*x.shape[:-1], 1)
 
 
+def _row_peaks(x: Any) -> Any:
+    if type(x) is np.ndarray and x.shape[-1] >= 32:  # on short rows argmax is several times faster than max
+        return np.take_along_axis(x, x.argmax(-1, keepdims=True), -1)
+    return largest(x, (x.ndim - 1,), True)
+
+
 def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
     """softmax(query @ key.T * scale + mask), but 0 for a query that may look nowhere."""
-    scores = dense(query @ np.multiply(key.mT, scale, order="C"))
+    scores = dense((query * scale) @ key.mT)
     if mask is not None:
         scores += mask
     if scores.size:
-        scores -= np.maximum(largest(scores, (scores.ndim - 1,), True), np.finfo(scores.dtype).min)
+        scores -= np.maximum(_row_peaks(scores), np.finfo(scores.dtype).min)
     np.exp(scores, out=scores)
     scores *= 1 / np.maximum(_row_totals(scores), 1)  # the largest term is 1, unless all are 0
     return scores
 
 
 def _weight_slopes(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
-    by_score = g * out
-    by_score = by_score - out * _row_totals(by_score)
+    by_score = (g - total_of_products(g, out, (g.ndim - 1,))) * out
     return (by_score @ key) * scale, (by_score.mT @ query) * scale, by_score
 
 

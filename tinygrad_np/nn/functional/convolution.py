@@ -1,4 +1,4 @@
-"""Convolutions, as matrix products of the weights with the input's windows.
+"""Convolutions.
 
 A convolution ties together three arrays: the images, the weights and the responses. One op finds each from the other
 two, so the derivatives of each op are the other two, and a transposed convolution is the op that finds the images.
@@ -6,159 +6,30 @@ two, so the derivatives of each op are the other two, and a transposed convoluti
 
 from __future__ import annotations
 
-import functools
-import itertools
-import math
-import operator
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
-
 from ..._tensor import Tensor
 from ...core import Array, Op
 from ...ops.arguments import Shape, apply_wide, require_same_dtype
 from ...ops.reduction import total
-from .spatial import Sizes, blocks, per_dim, spatial_size
+from .convolution_kernels import Geometry, find_images, find_responses, find_weight
+from .spatial import Sizes, per_dim, spatial_size
 
 __all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
 
-_COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**20, 1024
-
-
-class Geometry(NamedTuple):
-    """How the windows lie on an image. All but `groups` have an entry for each spatial dim."""
-
-    size: Shape
-    positions: Shape  # how many windows there are
-    kernel: Shape
-    stride: Shape
-    padding: Shape  # before the image; after it comes as much as the windows need
-    dilation: Shape
-    groups: int
-
-
-def _extent(at: Geometry) -> list[int]:
-    """How far the windows reach, from the start of the padding."""
-    return [(n - 1) * step + (k - 1) * gap + 1 for _, n, k, step, _, gap in zip(*at[:-1])]
-
-
-def _inside(at: Geometry) -> tuple[Any, ...]:
-    """The index of the image within its padding."""
-    return (..., *(slice(pad, pad + size) for pad, size in zip(at.padding, at.size)))
-
-
-def _runs(count: int, positions: int, window: int) -> list[slice]:
-    """Runs of images or rows, each with `positions` windows, whose columns fit the cache but make a wide matrix."""
-    return blocks(count, positions, max(_COLUMN_ELEMENTS // window, _LEAST_COLUMNS))
-
-
-def _columns(x: Any, at: Geometry) -> Iterator[tuple[tuple[slice, ...], Any]]:
-    """For each part of the responses: its index, and its windows as (group, channel * tap, image * position)."""
-    window, channels = x.shape[1] * math.prod(at.kernel), x.shape[1]
-    extent = [max(reach, pad + size) for reach, pad, size in zip(_extent(at), at.padding, at.size)]
-    padded: Any = None
-    for images in _runs(len(x), math.prod(at.positions), window):
-        count = images.stop - images.start
-        if padded is None or len(padded) != count:
-            padded = np.zeros((count, channels, *extent), x.dtype)
-            image, channel, *pixel = padded.strides
-            strides = channel, *map(operator.mul, pixel, at.dilation), image, *map(operator.mul, pixel, at.stride)
-            windows = np.ndarray((channels, *at.kernel, count, *at.positions), x.dtype, padded, 0, strides)
-        padded[_inside(at)] = x[images]
-        for rows in _runs(at.positions[0], math.prod(at.positions[1:]), window):
-            part = windows[(slice(None),) * (len(extent) + 2) + (rows,)]
-            if at.stride[-1] == 1:  # NumPy copies a short row three times faster as a single element
-                part = part.view(f"V{part.shape[-1] * x.itemsize}")
-            yield (images, slice(None), rows), part.copy().view(x.dtype).reshape(at.groups, window // at.groups, -1)
-
-
-def _by_filter(y: Any, at: Geometry) -> Any:
-    """Responses as (group, filter, image * position)."""
-    return y.swapaxes(0, 1).reshape(at.groups, y.shape[1] // at.groups, -1)
-
-
-def _find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
-    y = np.empty((len(x), len(weight), *at.positions), x.dtype)
-    filters = weight.reshape(at.groups, len(weight) // at.groups, -1)
-    offsets = 0 if bias is None else bias.reshape(-1, *[1] * (x.ndim - 1))
-    for part, columns in _columns(x, at):
-        target = y[part].swapaxes(0, 1)
-        np.add((filters @ columns).reshape(target.shape), offsets, out=target)
-    return y
-
-
-def _find_weight(x: Any, y: Any, at: Geometry) -> Any:
-    width = x.shape[1] // at.groups
-    filters = np.zeros((at.groups, width * math.prod(at.kernel), y.shape[1] // at.groups), x.dtype)
-    for part, columns in _columns(x, at):
-        filters += columns @ _by_filter(y[part], at).mT
-    return filters.mT.reshape(y.shape[1], width, *at.kernel)
-
-
-def _find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
-    """Adds each response's filter to the pixels of its window.
-
-    With a stride of s, the pixels fall into s phases along each dim. The responses and each phase are laid on one
-    flat grid, so that a tap of the kernel adds one long run of values to one phase, at a shift. What runs over the end
-    of a row lands in the padding of the next.
-    """
-    groups, width, taps = at.groups, weight.shape[1], math.prod(at.kernel)
-    grid = [
-        max(n, -(-max(pad + size, reach - pad) // step))
-        for size, n, step, pad, reach in zip(at.size, at.positions, at.stride, at.padding, _extent(at))
-    ]
-    landings = _landings(at, tuple(grid))
-    filters = weight.reshape(groups, -1, width, taps).transpose(0, 3, 2, 1).reshape(groups, taps * width, -1)
-    product = np.multiply if filters.shape[-1] == 1 else np.matmul  # depthwise: the same, and much faster
-    x = np.empty((len(y), groups * width, *at.size), y.dtype)
-    for images in _runs(len(y), math.prod(grid), groups * width * taps):
-        count = images.stop - images.start
-        gridded = np.zeros((y.shape[1], count, *grid), y.dtype)
-        gridded[(..., *map(slice, at.positions))] = y[images].swapaxes(0, 1)
-        responses = gridded.reshape(groups, y.shape[1] // groups, -1)
-        length = groups * width * responses.shape[-1]
-        phases = np.zeros((*at.stride, length + landings[-1][1]), y.dtype)
-        for span in _runs(responses.shape[-1], 1, groups * width * taps):
-            columns = product(filters, responses[..., span]).reshape(groups, taps, width, -1)
-            for tap, (phase, shift) in enumerate(landings):
-                phases[phase][shift : shift + length].reshape(groups, width, -1)[..., span] += columns[:, tap]
-        for phase in itertools.product(*map(range, at.stride)):
-            firsts = [(start - pad) % step for start, pad, step in zip(phase, at.padding, at.stride)]
-            pixels = x[(images, ..., *(slice(first, None, step) for first, step in zip(firsts, at.stride)))]
-            starts = [(first + pad) // step for first, pad, step in zip(firsts, at.padding, at.stride)]
-            cells = (..., *(slice(start, start + n) for start, n in zip(starts, pixels.shape[2:])))
-            pixels[...] = phases[phase][:length].reshape(-1, count, *grid).swapaxes(0, 1)[cells]
-    if bias is not None:
-        x += bias.reshape(-1, *[1] * len(at.size))
-    return x
-
-
-@functools.lru_cache(maxsize=64)
-def _landings(at: Geometry, grid: Shape) -> list[tuple[Shape, int]]:
-    """For each tap of the kernel: the phase that it adds to, and its shift along the flat grid."""
-    pitches = [math.prod(grid[dim + 1 :]) for dim in range(len(grid))]
-    found = [np.divmod(np.multiply(tap, at.dilation), at.stride) for tap in np.ndindex(at.kernel)]
-    return [(tuple(phase.tolist()), int(shifts @ pitches)) for shifts, phase in found]
-
 
 def _per_channel_total(g: Array) -> Array:
-    images, channels, *size = g.shape
-    return total(
-        total(g.reshape(images * channels, math.prod(size)), (1,), False).reshape(images, channels), (0,), False
-    )
+    return total(g, (0, *range(2, g.ndim)), False)
 
 
 _responses: Op = Op(
     "convolution",
-    _find_responses,
+    find_responses,
     x=lambda g, weight, at: _images(g, weight, None, at),
     weight=lambda g, x, at: _weight(x, g, at),
     bias=_per_channel_total,
 )
 _images: Op = Op(
     "conv_transpose",
-    _find_images,
+    find_images,
     grad_fn="ConvolutionBackward0",
     y=lambda g, weight, at: _responses(g, weight, None, at),
     weight=lambda g, y, at: _weight(g, y, at),
@@ -166,7 +37,7 @@ _images: Op = Op(
 )
 _weight: Op = Op(
     "convolution_backward",
-    _find_weight,
+    find_weight,
     x=lambda g, y, at: _images(y, g, None, at),
     y=lambda g, x, at: _responses(x, g, None, at),
 )

@@ -12,7 +12,6 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype
 from ...ops.arguments import Shape, cast, refuse, require_floating, require_same_dtype, require_tensor
-from ...ops.creation import arange
 from ...ops.indexing import Region, check_indices, take
 from ...ops.inplace import update
 from ...ops.products import as_rows
@@ -154,10 +153,19 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
     return None if padding_idx is None else padding_idx % rows
 
 
+def _mark(index: Any, classes: int) -> Any:
+    out = np.zeros((*index.shape, classes), np.int64)
+    out.reshape(-1)[np.arange(index.size) * classes + index.reshape(-1)] = 1
+    return out
+
+
+_one_hot = Op("one_hot", _mark)
+
+
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Adds a last dim that is 1 at each value's index and 0 elsewhere."""
     if tensor._array.dtype != np.int64:
         raise RuntimeError(f"one_hot() expects an int64 tensor, got {tensor.dtype}; use .long()")
     classes = int(tensor.max()) + 1 if num_classes == -1 else num_classes
     check_indices(tensor, classes, RuntimeError, "class")
-    return (tensor.unsqueeze(-1) == arange(classes)).long()
+    return apply(_one_hot, tensor, classes)

@@ -11,16 +11,24 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, unchanged
 from ...ops.arguments import Dims, Shape, apply_wide, integers, promote, require_floating, require_same_dtype
+from ...ops.kernels import SHORT
 from ...ops.reduction import average, count, total
 
 __all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
+
+
+def total_of_products(x: Array, y: Array, dims: Shape, keepdim: bool = True) -> Array:
+    if dims[-1] and type(x) is np.ndarray and dims[-1] == x.ndim - 1 and 16 <= x.shape[-1] <= SHORT:
+        rows = np.vecdot(x, y)[..., None]  # with no array of products
+        return total(rows, dims, keepdim) if dims[1:] else rows
+    return total(x * y, dims, keepdim)
 
 
 def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, shared: bool) -> tuple[Array, ...]:
     """`shared` says that the weight and the bias are the same all along `dims`, as they are in batch norm."""
     mean = average(x, dims, dims != (0,))
     centred = x - mean
-    variance = average(centred * centred, dims, dims != (0,))
+    variance = total_of_products(centred, centred, dims, dims != (0,)) / count(x.shape, dims)
     scale = 1 / np.sqrt(variance + eps)
     out = centred * (scale if weight is None else scale * weight)
     if bias is not None:
@@ -31,7 +39,7 @@ def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, 
 def _standardize_slopes(g: Array, weight: Array, centred: Array, scale: Array, dims: Shape, shared: bool) -> Any:
     # A shared weight moves outside the sums, which are then its own gradient and the bias's as well.
     inner, gain = (g, scale) if weight is None else (g, scale * weight) if shared else (g * weight, scale)
-    plain, projected = total(inner, dims, dims != (0,)), total(inner * centred, dims, dims != (0,)) * scale
+    plain, projected = total(inner, dims, dims != (0,)), total_of_products(inner, centred, dims, dims != (0,)) * scale
     share = -1 / max(count(g.shape, dims), 1)
     slope = centred * (projected * scale * share)
     slope += plain * share
@@ -172,13 +180,13 @@ def group_norm(
 
 
 def _by_root_mean_square(x: Array, weight: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
-    scale = 1 / np.sqrt(average(x * x, dims) + eps)
+    scale = 1 / np.sqrt(total_of_products(x, x, dims) / count(x.shape, dims) + eps)
     return x * scale if weight is None else x * scale * weight, scale
 
 
 def _root_mean_square_slopes(g: Array, x: Array, weight: Array, scale: Array, dims: Shape) -> tuple[Array, Array]:
     unit, inner = x * scale, g if weight is None else g * weight
-    return (inner - unit * average(inner * unit, dims)) * scale, g * unit
+    return (inner - unit * (total_of_products(inner, unit, dims) / count(x.shape, dims))) * scale, g * unit
 
 
 _rms_norm = Op(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Op, apply
+from ...core import Op, apply, state
 from ...ops.arguments import Shape, cast, require_floating
 from .resampling import Blend, adaptive_average, adaptive_windows, resample, spatially_named
 from .spatial import CACHE_ELEMENTS, Sizes, blocks, per_dim, repeated, spatial_size
@@ -71,18 +71,20 @@ def _window_table(windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
     return table
 
 
-def _find_winners(x: Any, windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
-    """Where in the flattened `x` each window has its first largest value, or NaN."""
+def _find_largest(x: Any, windows: Any, settings: tuple[tuple[Any, ...], ...], locate: bool) -> Any:
+    """Each window's largest value, or NaN. With `locate`: where it first occurs in the flattened `x`."""
     table, area = _window_table(windows, settings), math.prod(x.shape[-len(settings) :])
     planes = x.reshape(-1, area)
-    winners = np.empty((len(planes), table[0].size), np.int64)
+    out = np.empty((len(planes), table[0].size), np.int64 if locate else x.dtype)
     for block in blocks(len(planes), table.size, CACHE_ELEMENTS // 2):
         places, rank = _block_table(windows, settings, block.stop - block.start)
         values = planes[block].take(places, mode="wrap")  # they are in range, and this mode is the fastest
-        peak = values.max(0)
-        wins = (values == peak) | (values != values) if np.isnan(peak).any() else values == peak
-        np.subtract(block.stop * area, (wins * rank).max(0), out=winners[block].reshape(-1), dtype=np.int64)
-    return winners.reshape(x.shape[: -len(settings)] + table.shape[1:])
+        found = values.max(0)
+        if locate:
+            wins = (values == found) | (values != values) if np.isnan(found).any() else values == found
+            found = np.subtract(block.stop * area, (wins * rank).max(0), dtype=np.int64)
+        out[block].reshape(-1)[...] = found
+    return out.reshape(x.shape[: -len(settings)] + table.shape[1:])
 
 
 @functools.lru_cache(maxsize=16)
@@ -99,7 +101,7 @@ def _scatter(values: Any, places: Any, size: Shape) -> Any:
     return out
 
 
-_winners = Op("max_pool_indices", _find_winners)
+_largest = Op("max_pool", _find_largest)
 _pick: Op = Op(
     "take", lambda x, places: x.take(places, mode="wrap"), x=lambda g, places, shape: _unpick(g, places, shape)
 )
@@ -107,7 +109,9 @@ _unpick: Op = Op("max_unpool", _scatter, values=lambda g, places: _pick(g, place
 
 
 def _pool_largest(op: Op, input: Tensor, windows: Any, settings: Any, return_indices: bool) -> Any:
-    places = apply(_winners, input, windows, settings)
+    if not (return_indices or (input.requires_grad and state.grad_enabled)):
+        return apply(_largest, input, windows, settings, False)
+    places = apply(_largest, input, windows, settings, True)
     out = apply(op, input, places)
     return (out, places % math.prod(each[0] for each in settings)) if return_indices else out
 

@@ -107,25 +107,42 @@ CELLS = {
 }
 
 
+def _turned(x: Array) -> Array:
+    """Between the (batch, feature) of tensors and the (feature, batch) of cells."""
+    return None if x is None else dense(x.mT)
+
+
+def _results(states: list[Array], c: Array) -> Array:
+    """An op has one result: each h, and then c if there is one, stacked as (batch, feature) matrices."""
+    parts = [each.mT for each in (states if c is None else [*states, c])]
+    return stack(parts) if is_tensor(parts[0]) else np.array(parts)
+
+
+def _step(sums: Array, h: Array, c: Array, mode: str) -> Any:
+    h, c, memo = CELLS[mode].step(dense(sums), _turned(h), _turned(c))
+    return _results([h], c), memo
+
+
+def _step_slopes(g: Array, mode: str, memo: Any) -> Any:
+    by_sums, by_h, by_c = CELLS[mode].slopes(_turned(g[0]), _turned(g[1]) if len(g) > 1 else None, *memo)
+    return by_sums, _turned(by_h), _turned(by_c)
+
+
 def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_is_tracked: bool) -> Any:
-    """Runs over x (time, batch, feature). The result has h for each step, and then the last c if there is one."""
-    step, x, h, c = CELLS[mode].step, dense(x.mT), dense(h.T), None if c is None else dense(c.T)
+    """Runs over x (time, batch, feature), with one matrix product for each step."""
+    x, h, c = _turned(x), _turned(h), _turned(c)
     sources, states, memos = [], [], []
     for time in range(len(x)):
         sources.append(_joined([h, x[time]]))
-        h, c, memo = step(weight @ sources[-1], h, c)
+        h, c, memo = CELLS[mode].step(weight @ sources[-1], h, c)
         states.append(h)
         memos.append(memo)
-    return _stacked([each.T for each in (states if c is None else [*states, c])]), sources, memos
-
-
-def _stacked(parts: list[Array]) -> Array:
-    return stack(parts) if is_tensor(parts[0]) else np.array(parts)
+    return _results(states, c), sources, memos
 
 
 def _scan_slopes(g: Array, weight: Array, mode: str, x_is_tracked: bool, sources: Any, memos: Any, shape: Shape) -> Any:
     slopes, steps, width = CELLS[mode].slopes, shape[0], g.shape[2]
-    g, to_hidden = dense(g.mT), dense(weight[:, :width].T)
+    g, to_hidden = _turned(g), _turned(weight[:, :width])
     by_h, by_c, by_x, by_weight = 0, g[-1] if len(g) > steps else None, [], None
     for span in reversed(blocks(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
         by_steps = []
@@ -137,9 +154,10 @@ def _scan_slopes(g: Array, weight: Array, mode: str, x_is_tracked: bool, sources
         share = by_sums @ _joined(sources[span], 1).T
         by_weight = share if by_weight is None else by_weight + share
         by_x += [by_sums.T @ weight[:, width:]] if x_is_tracked else []
-    return _joined(by_x[::-1]).reshape(shape) if by_x else None, by_h.T, None if by_c is None else by_c.T, by_weight
+    return _joined(by_x[::-1]).reshape(shape) if by_x else None, _turned(by_h), _turned(by_c), by_weight
 
 
+_step_op = Op("rnn_cell", _step, keeps=("memo",), joint=_step_slopes)
 _scan_op = Op("rnn", _scan, keeps=("sources", "memos"), joint=_scan_slopes)
 
 State = list[Tensor]  # [h], or for an LSTM [h, c]; each is (batch, feature)
@@ -153,12 +171,13 @@ class Recurrence:
         self.w_ih, self.w_hh, self.b_ih, self.b_hh, self.projection = weights
 
     def step(self, x: Tensor, state: State) -> State:
-        """One step, made of ordinary ops."""
-        h, c = state[0], state[1].T if state[1:] else None
-        from_input, from_hidden = self.cell.place(linear(x, self.w_ih, self.b_ih).T, linear(h, self.w_hh, self.b_hh).T)
-        h, c, _ = self.cell.step(from_input + from_hidden, h.T, c)
-        h = h.T.contiguous() if self.projection is None else linear(h.T, self.projection)
-        return [h] if c is None else [h, c.T.contiguous()]
+        """One step, for which joining the weights would cost more than it saves."""
+        h, c = state[0], state[1] if state[1:] else None
+        from_input, from_hidden = self.cell.place(
+            linear(x, self.w_ih, self.b_ih).t(), linear(h, self.w_hh, self.b_hh).t()
+        )
+        h, *rest = apply_wide(_step_op, from_input + from_hidden, h, c, self.mode)
+        return [h if self.projection is None else linear(h, self.projection), *rest]
 
     @functools.cached_property
     def weight(self) -> Tensor:

@@ -60,6 +60,7 @@ def _blend(x: Any, blends: tuple[Blend, ...], transposed: bool) -> Any:
 _resample: Op = Op("resample", _blend, x=lambda g, blends, transposed: _resample(g, blends, not transposed))
 
 
+@functools.cache
 def spatially_named(op: Op, name: str, dims: int, suffix: str = "") -> Op:
     """`op` under PyTorch's names: avg_pool becomes avg_pool2d and AvgPool2DBackward0."""
     return op.named(f"{name}{dims}d", f"{name.title().replace('_', '')}{dims}D{suffix}Backward0")

@@ -14,11 +14,13 @@ CACHE_ELEMENTS = 2**17  # what a kernel works on at a time, so that its temporar
 
 
 def repeated(value: Any, dims: int) -> tuple[Any, ...]:
-    return tuple(value) if isinstance(value, Iterable) else (value,) * dims
+    return tuple(value) if type(value) is tuple or isinstance(value, Iterable) else (value,) * dims
 
 
 def per_dim(what: str, value: Sizes, dims: int, least: int) -> Shape:
     """A setting as one checked integer for each spatial dim."""
+    if type(value) is int and value >= least:
+        return (value,) * dims
     sizes = tuple(map(operator.index, repeated(value, 1)))
     if len(sizes) not in (1, dims) or min(sizes) < least:
         raise RuntimeError(f"{what} must be one or {dims} integers of at least {least}, got {value}")

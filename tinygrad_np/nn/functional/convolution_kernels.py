@@ -1,0 +1,148 @@
+"""Convolution on arrays, as matrix products of the weights with columns of windows, a few images at a time.
+
+NumPy is fast on long runs of memory, and the rows of an image are short. So the images are laid end to end on a flat
+grid, with a response in each cell. What one tap of the kernel sees is then that whole run, shifted. A tap that passes
+the end of a row lands in the padding of the next, and the cells that belong to no window are dropped. With a stride
+of s, the pixels are dealt into s phases along each dim, and each tap sees one phase.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ops.arguments import Shape
+from .spatial import blocks
+
+_COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**21, 1024  # few enough for the cache, but a wide matrix for BLAS
+
+
+class Geometry(NamedTuple):
+    """How the windows lie on an image. All but `groups` have an entry for each spatial dim."""
+
+    size: Shape
+    positions: Shape  # how many windows there are
+    kernel: Shape
+    stride: Shape
+    padding: Shape  # before the image; after it comes as much as the windows need
+    dilation: Shape
+    groups: int
+
+
+@functools.lru_cache(maxsize=64)
+def _layout(at: Geometry) -> tuple[Shape, list[tuple[Shape, int]], dict[Shape, Any]]:
+    """The grid's shape; each tap's phase and shift; and for each phase, its pixels and the cells that they fill."""
+    grid = tuple(
+        max(n, math.ceil(max(pad + size, (n - 1) * step + (k - 1) * gap + 1 - pad) / step))
+        for size, n, k, step, pad, gap in zip(*at[:-1])
+    )
+    pitches = [math.prod(grid[dim + 1 :]) for dim in range(len(grid))]
+    offsets = [np.divmod(np.multiply(tap, at.dilation), at.stride) for tap in np.ndindex(at.kernel)]
+    taps = [(tuple(phase.tolist()), int(shifts @ pitches)) for shifts, phase in offsets]
+    phases = {}
+    for phase in np.ndindex(at.stride):
+        pixels, cells = [], []
+        for start, size, step, pad in zip(phase, at.size, at.stride, at.padding):
+            first = (start - pad) % step
+            pixels.append(slice(first, size, step))
+            cells.append(slice((first + pad) // step, math.ceil((size + pad - start) / step)))
+        phases[phase] = (..., *pixels), (..., *cells)
+    return grid, taps, phases
+
+
+def _runs(count: int, cells: int, window: int) -> list[slice]:
+    """Splits `count` items, each with so many cells, into the runs whose columns are made at once."""
+    return blocks(count, cells, max(_COLUMN_ELEMENTS // window, _LEAST_COLUMNS))
+
+
+class _Grid:
+    """Zeroed memory for `count` images, with the views of it that the kernels need."""
+
+    def __init__(self, count: int, channels: int, dtype: Any, at: Geometry) -> None:
+        grid, taps, self.phases = _layout(at)
+        self.at, self.shape, cells = at, (count, *grid), count * math.prod(grid)
+        length = channels * cells
+        memory = np.zeros((*at.stride, length + taps[-1][1]), dtype)
+        self.images = memory[..., :length].reshape(*at.stride, channels, *self.shape)
+        self.taps = [memory[phase][shift : shift + length].reshape(at.groups, -1, cells) for phase, shift in taps]
+        self.spans = _runs(cells, 1, channels * len(taps))
+
+    def pairs(self, x: Any) -> list[tuple[Any, Any]]:
+        """Views of each phase: in the images `x`, and here."""
+        return [(x[pixels], self.images[at].swapaxes(0, 1)[cells]) for at, (pixels, cells) in self.phases.items()]
+
+    def columns(self, x: Any) -> Iterator[tuple[slice, Any]]:
+        """Each span of cells, with its windows of `x` as (group, tap * channel, cell)."""
+        for pixels, cells in self.pairs(x):
+            _copy(cells, pixels)
+        for span in self.spans:
+            yield span, np.concatenate([tap[..., span] for tap in self.taps], 1)
+
+    def crop(self, responses: Any) -> Any:
+        """A view of (group, filter, cell) as (image, filter, *position)."""
+        return responses.reshape(-1, *self.shape).swapaxes(0, 1)[(..., *map(slice, self.at.positions))]
+
+    def spread(self, y: Any) -> Any:
+        """The inverse of `crop`, with zeros in the spare cells."""
+        responses = np.zeros((self.at.groups, y.shape[1] // self.at.groups, math.prod(self.shape)), y.dtype)
+        _copy(self.crop(responses), y)
+        return responses
+
+
+def _copy(target: Any, source: Any) -> None:
+    if target.size and target.strides[-1] == source.strides[-1] == target.itemsize:
+        row = f"V{target.shape[-1] * target.itemsize}"  # NumPy copies a short row three times faster as one element
+        target, source = target.view(row), source.view(row)
+    target[...] = source
+
+
+def _grids(x: Any, at: Geometry) -> Iterator[tuple[slice, _Grid]]:
+    for images in _runs(len(x), math.prod(_layout(at)[0]), x.shape[1] * math.prod(at.kernel)):
+        yield images, _Grid(images.stop - images.start, x.shape[1], x.dtype, at)
+
+
+def _filters(weight: Any, at: Geometry) -> Any:
+    """The weights as (group, filter, tap * channel)."""
+    return weight.reshape(*weight.shape[:2], -1).mT.reshape(at.groups, len(weight) // at.groups, -1)
+
+
+def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
+    y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype), _filters(weight, at)
+    for images, grid in _grids(x, at):
+        responses = np.empty((*filters.shape[:2], math.prod(grid.shape)), x.dtype)
+        for span, columns in grid.columns(x[images]):
+            np.matmul(filters, columns, out=responses[..., span])
+        if bias is not None:
+            responses += bias.reshape(at.groups, -1, 1)
+        _copy(y[images], grid.crop(responses))
+    return y
+
+
+def find_weight(x: Any, y: Any, at: Geometry) -> Any:
+    width, taps = x.shape[1] // at.groups, math.prod(at.kernel)
+    filters = np.zeros((at.groups, taps * width, y.shape[1] // at.groups), x.dtype)
+    for images, grid in _grids(x, at):
+        responses = grid.spread(y[images])
+        for span, columns in grid.columns(x[images]):
+            filters += columns @ responses[..., span].mT
+    return filters.reshape(at.groups, taps, width, -1).transpose(0, 3, 2, 1).copy().reshape(-1, width, *at.kernel)
+
+
+def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
+    x, filters = np.empty((len(y), weight.shape[1] * at.groups, *at.size), y.dtype), _filters(weight, at)
+    product = np.multiply if filters.shape[1] == 1 else np.matmul  # with one filter the same, and much faster
+    for images, grid in _grids(x, at):
+        responses = grid.spread(y[images])
+        for span in grid.spans:
+            columns = product(filters.mT, responses[..., span]).reshape(at.groups, len(grid.taps), weight.shape[1], -1)
+            for tap, share in zip(grid.taps, columns.swapaxes(0, 1)):
+                tap[..., span] += share
+        if bias is not None:
+            grid.images += bias.reshape(-1, *[1] * len(grid.shape))
+        for pixels, cells in grid.pairs(x[images]):
+            _copy(pixels, cells)
+    return x
