@@ -166,3 +166,33 @@ def test_cuda_is_refused_and_submodules_are_found():
     assert model.get_submodule("0.0") is model[0][0]
     with pytest.raises(NotImplementedError, match="CPU only"):
         model.cuda()
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact", "bilinear", "bicubic"])
+@pytest.mark.parametrize("shape", [(1, 1, 3, 4), (1, 2, 4, 3), (1, 2, 4, 130)])
+def test_scale_factors_that_round_to_once_or_twice_the_size(shape, mode):
+    def results(lib):
+        x = lib.linspace(0, 1, np.prod(shape)).reshape(shape)
+        return lib.nn.functional.interpolate(x, scale_factor=(2.2, 1.005), mode=mode).numpy()
+
+    np.testing.assert_allclose(results(tg), results(torch), atol=1e-6)
+
+
+def test_unusual_spellings():
+    def program(lib, x):
+        F, pool = lib.nn.functional, lib.nn.AvgPool2d(np.int64(2))
+        weights = lib.nn.LSTM(2, 3, 2, bidirectional=True, proj_size=1, dtype=lib.float64).all_weights
+        attended = F.scaled_dot_product_attention(x, x, x, lib.tensor([True, False, True]))
+        return pool(x), F.adaptive_avg_pool2d(x, (0, 2)).detach(), attended, tuple(map(tuple, weights))
+
+    agree(program, (2, 3, 4))
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "RMSNorm", "BatchNorm2d", "GroupNorm"])
+def test_norms_of_wide_rows(name):
+    settings = (2, 4) if name == "GroupNorm" else (4,) if name == "BatchNorm2d" else (40,)
+    agree(lambda lib, x: getattr(lib.nn, name)(*settings, dtype=lib.float64)(x), (3, 4, 5, 40))
+
+
+def test_attention_to_many_keys():
+    agree(lambda lib, *qkv: lib.nn.functional.scaled_dot_product_attention(*qkv, is_causal=True), *[(2, 40, 3)] * 3)

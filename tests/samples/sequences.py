@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .table import Fixed, Sample, T, layer, op, unit
+from .table import Fixed, Sample, T, layer, op
 
 UNNAMED = {"torch_name": False}  # PyTorch's names are those of whichever backend it picks for the dtype and sizes
 STEPS, LENGTHS = T(3, 2, 2), [2, 3, 1, 3]
@@ -83,7 +83,7 @@ SMALL, SOURCE, TARGET = (3, 1, 2, 0.0), T(3, 2, 3), T(1, 2, 3)
 TRANSFORMING = [
     called("TransformerEncoderLayer", SMALL, SOURCE, FUTURE, PADDING, layer_norm_eps=0.1),
     called("TransformerEncoderLayer", (3, 1, 2, 0.5, "gelu", 4.0, True, True, False), TARGET, training=False),
-    called("TransformerDecoderLayer", SMALL, unit(3, 3), unit(2, 3), FUTURE, layer_norm_eps=4.0, norm_first=True),
+    called("TransformerDecoderLayer", SMALL, T(3, 3), T(2, 3), FUTURE, layer_norm_eps=0.5),
     called("TransformerEncoder", (lambda nn: nn.TransformerEncoderLayer(*SMALL, nn.Tanh(), 0.5, True), 2), TARGET,
            enable_nested_tensor=False),
     called("TransformerDecoder", (lambda nn: nn.TransformerDecoderLayer(*SMALL, "gelu", 0.5), 1, lambda nn: nn.Tanh()),

@@ -120,7 +120,7 @@ def _check_shapes(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None
         raise RuntimeError(
             f"attention takes a query (..., L, E), a key (..., S, E) and a value (..., S, V), got {q}, {k} and {v}"
         )
-    if mask is not None and (mask.ndim < 2 or mask.shape[-2] not in (1, q[-2]) or mask.shape[-1] not in (1, k[-2])):
+    if mask is not None and (mask.shape[-2] not in (1, q[-2]) or mask.shape[-1] not in (1, k[-2])):
         raise RuntimeError(f"a mask of shape {list(mask.shape)} doesn't fit {q[-2]} queries and {k[-2]} keys")
 
 
@@ -143,6 +143,8 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """softmax(query @ key.T / sqrt(E) + attn_mask) @ value. A boolean mask is True where a query may look."""
     require_same_dtype("attention", require_floating("attention", query), key, value)
+    if attn_mask is not None and attn_mask.ndim < 2:
+        attn_mask = attn_mask.reshape(1, -1)
     _check_shapes(query, key, value, attn_mask)
     dtype = query._array.dtype
     if dtype.itemsize < float32.dtype.itemsize:

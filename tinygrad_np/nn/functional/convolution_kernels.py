@@ -4,6 +4,9 @@ NumPy is fast on long runs of memory, and the rows of an image are short. So the
 grid, with a response in each cell. What one tap of the kernel sees is then that whole run, shifted. A tap that passes
 the end of a row lands in the padding of the next, and the cells that belong to no window are dropped. With a stride
 of s, the pixels are dealt into s phases along each dim, and each tap sees one phase.
+
+A shift can be made before the product or after it. Where that moves less memory, the columns hold only the kernel's
+first row of taps, and each row of the kernel is a band of filters whose products are shifted and added.
 """
 
 from __future__ import annotations
@@ -18,7 +21,7 @@ import numpy as np
 from ...ops.arguments import Shape
 from .spatial import blocks
 
-_COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**21, 1024  # few enough for the cache, but a wide matrix for BLAS
+_COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**20, 1024  # few enough for the cache, but a wide matrix for BLAS
 
 
 class Geometry(NamedTuple):
@@ -62,8 +65,9 @@ def _runs(count: int, cells: int, window: int) -> list[slice]:
 class _Grid:
     """Zeroed memory for `count` images, with the views of it that the kernels need."""
 
-    def __init__(self, count: int, channels: int, dtype: Any, at: Geometry) -> None:
+    def __init__(self, count: int, channels: int, bands: int, dtype: Any, at: Geometry) -> None:
         grid, taps, self.phases = _layout(at)
+        self.band_shifts, taps = [shift for _, shift in taps[:: len(taps) // bands]], taps[: len(taps) // bands]
         self.at, self.shape, cells = at, (count, *grid), count * math.prod(grid)
         length = channels * cells
         memory = np.zeros((*at.stride, length + taps[-1][1]), dtype)
@@ -82,15 +86,27 @@ class _Grid:
         for span in self.spans:
             yield span, np.concatenate([tap[..., span] for tap in self.taps], 1)
 
-    def crop(self, responses: Any) -> Any:
-        """A view of (group, filter, cell) as (image, filter, *position)."""
+    def _crop(self, responses: Any) -> Any:
         return responses.reshape(-1, *self.shape).swapaxes(0, 1)[(..., *map(slice, self.at.positions))]
 
+    def collect(self, products: Any, bias: Any) -> Any:
+        """Adds up products (group, band * filter, cell), in place, to responses (image, filter, *position)."""
+        first, *others = products.reshape(self.at.groups, len(self.band_shifts), -1).swapaxes(0, 1)
+        for band, shift in zip(others, self.band_shifts[1:]):
+            first[:, :-shift] += band[:, shift:]
+        responses = first.reshape(-1, products.shape[-1])
+        if bias is not None:
+            responses += bias[:, None]
+        return self._crop(responses)
+
     def spread(self, y: Any) -> Any:
-        """The inverse of `crop`, with zeros in the spare cells."""
-        responses = np.zeros((self.at.groups, y.shape[1] // self.at.groups, math.prod(self.shape)), y.dtype)
-        _copy(self.crop(responses), y)
-        return responses
+        """The transpose of `collect`."""
+        groups, cells = self.at.groups, math.prod(self.shape)
+        bands = np.zeros((len(self.band_shifts), groups, y.shape[1] // groups * cells), y.dtype)
+        _copy(self._crop(bands[0]), y)
+        for band, shift in zip(bands[1:], self.band_shifts[1:]):
+            band[:, shift:] = bands[0, :, :-shift]
+        return bands.swapaxes(0, 1).reshape(groups, -1, cells)
 
 
 def _copy(target: Any, source: Any) -> None:
@@ -100,42 +116,54 @@ def _copy(target: Any, source: Any) -> None:
     target[...] = source
 
 
-def _grids(x: Any, at: Geometry) -> Iterator[tuple[slice, _Grid]]:
-    for images in _runs(len(x), math.prod(_layout(at)[0]), x.shape[1] * math.prod(at.kernel)):
-        yield images, _Grid(images.stop - images.start, x.shape[1], x.dtype, at)
+def _bands(channels: int, filters: int, at: Geometry) -> int:
+    rows, taps = at.kernel[0], math.prod(at.kernel)
+    return rows if at.stride[0] == 1 and taps // rows * channels + rows * filters < taps * channels + filters else 1
+
+
+def _grids(x: Any, filters: int, at: Geometry) -> Iterator[tuple[slice, _Grid]]:
+    bands = _bands(x.shape[1], filters, at)
+    height = x.shape[1] * math.prod(at.kernel) // bands + filters * bands
+    for images in _runs(len(x), math.prod(_layout(at)[0]), height):
+        yield images, _Grid(images.stop - images.start, x.shape[1], bands, x.dtype, at)
 
 
 def _filters(weight: Any, at: Geometry) -> Any:
-    """The weights as (group, filter, tap * channel)."""
-    return weight.reshape(*weight.shape[:2], -1).mT.reshape(at.groups, len(weight) // at.groups, -1)
+    """The weights as (group, band * filter, tap * channel)."""
+    count, width = len(weight) // at.groups, weight.shape[1]
+    bands = _bands(width, count, at)
+    return (
+        weight.reshape(at.groups, count, width, bands, -1)
+        .transpose(0, 3, 1, 4, 2)
+        .reshape(at.groups, bands * count, -1)
+    )
 
 
 def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype), _filters(weight, at)
-    for images, grid in _grids(x, at):
-        responses = np.empty((*filters.shape[:2], math.prod(grid.shape)), x.dtype)
+    for images, grid in _grids(x, len(weight), at):
+        products = np.empty((*filters.shape[:2], math.prod(grid.shape)), x.dtype)
         for span, columns in grid.columns(x[images]):
-            np.matmul(filters, columns, out=responses[..., span])
-        if bias is not None:
-            responses += bias.reshape(at.groups, -1, 1)
-        _copy(y[images], grid.crop(responses))
+            np.matmul(filters, columns, out=products[..., span])
+        _copy(y[images], grid.collect(products, bias))
     return y
 
 
 def find_weight(x: Any, y: Any, at: Geometry) -> Any:
-    width, taps = x.shape[1] // at.groups, math.prod(at.kernel)
-    filters = np.zeros((at.groups, taps * width, y.shape[1] // at.groups), x.dtype)
-    for images, grid in _grids(x, at):
+    count, width = y.shape[1] // at.groups, x.shape[1] // at.groups
+    bands = _bands(width, count, at)
+    filters = np.zeros((at.groups, math.prod(at.kernel) // bands, width, bands, count), x.dtype)
+    for images, grid in _grids(x, y.shape[1], at):
         responses = grid.spread(y[images])
         for span, columns in grid.columns(x[images]):
-            filters += columns @ responses[..., span].mT
-    return filters.reshape(at.groups, taps, width, -1).transpose(0, 3, 2, 1).copy().reshape(-1, width, *at.kernel)
+            filters += (columns @ responses[..., span].mT).reshape(filters.shape)
+    return filters.transpose(0, 4, 2, 3, 1).copy().reshape(-1, width, *at.kernel)
 
 
 def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     x, filters = np.empty((len(y), weight.shape[1] * at.groups, *at.size), y.dtype), _filters(weight, at)
     product = np.multiply if filters.shape[1] == 1 else np.matmul  # with one filter the same, and much faster
-    for images, grid in _grids(x, at):
+    for images, grid in _grids(x, y.shape[1], at):
         responses = grid.spread(y[images])
         for span in grid.spans:
             columns = product(filters.mT, responses[..., span]).reshape(at.groups, len(grid.taps), weight.shape[1], -1)

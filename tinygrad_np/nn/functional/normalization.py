@@ -209,8 +209,9 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     if x1.shape != x2.shape:
         shape = (x1.detach() == x2).shape
         x1, x2 = x1.expand(shape), x2.expand(shape)
-    first, second = (x / apply(_at_least, x.norm(2, dim, keepdim=True), eps) for x in (x1, x2))
-    return first.mul(second).sum(dim)
+    x1, x2 = (x / apply(_at_least, x.norm(2, dim, keepdim=True), eps) for x in (x1, x2))
+    product: Tensor = x1 * x2
+    return product.sum(dim)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None) -> Tensor:

@@ -42,7 +42,7 @@ def _sliding(
     """The arguments of `_sliding_windows` for each dim."""
     dims = len(size)
     kernel = per_dim("kernel_size", kernel_size, dims, 1)
-    stride = kernel if stride is None or stride in ((), []) else per_dim("stride", stride, dims, 1)
+    stride = kernel if stride is None or not repeated(stride, 1) else per_dim("stride", stride, dims, 1)
     settings = kernel, stride, per_dim("padding", padding, dims, 0), per_dim("dilation", dilation, dims, 1)
     return tuple(zip(size, *settings, [bool(ceil_mode)] * dims))
 

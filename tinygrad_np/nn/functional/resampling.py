@@ -47,9 +47,9 @@ def _blend(x: Any, blends: tuple[Blend, ...], transposed: bool) -> Any:
         return x
     matrices = [blend.matrix(x.dtype, transposed) for blend in blends]
     size, old = zip(*(matrix.shape for matrix in matrices))
-    planes = x.reshape(-1, *old)
-    out = np.empty((len(planes), math.prod(size)), x.dtype)
-    for block in blocks(len(planes), max(math.prod(size), math.prod(old))):
+    planes = x.reshape(math.prod(x.shape[: -len(old)]), *old)
+    out = np.zeros((len(planes), math.prod(size)), x.dtype)
+    for block in blocks(len(planes) if out.size and x.size else 0, max(math.prod(size), math.prod(old))):
         part = planes[block]
         for matrix in reversed(matrices):  # each product moves the last dim to the front
             part = matrix @ part.reshape(-1, matrix.shape[1]).T
@@ -197,6 +197,8 @@ def interpolate(
         require_floating("interpolate", input)
     if mode == "area":
         return resample("adaptive_avg_pool", input, list(map(adaptive_average, old, new)))
+    if mode == "nearest" and len(old) == 2 and sum(new) <= 128:  # on small images PyTorch snaps to 1x and 2x
+        scales = tuple(None if n in (length, 2 * length) else scale for length, n, scale in zip(old, new, scales))
     blends = [
         _interpolation(length, n, None if recompute_scale_factor else scale, mode, bool(align_corners))
         for length, n, scale in zip(old, new, scales)

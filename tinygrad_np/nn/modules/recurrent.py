@@ -184,6 +184,12 @@ class _Layers(_Recurrent):
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
 
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters of each layer and direction."""
+        suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
+        return [[getattr(self, name + end) for name in _WEIGHTS if hasattr(self, name + end)] for end in suffixes]
+
     def flatten_parameters(self) -> None:
         """Does nothing: in PyTorch it prepares the weights for a GPU."""
 
