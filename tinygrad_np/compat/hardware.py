@@ -16,6 +16,8 @@ __all__ = [
     "set_float32_matmul_precision", "set_num_threads", "use_deterministic_algorithms", "version",
 ]  # fmt: skip
 
+_threads: int | None = None
+
 
 def _module(name: str, **members: Any) -> ModuleType:
     """A module that can be imported by its name, as in `import torch.backends.cudnn as cudnn`."""
@@ -37,12 +39,18 @@ def _needs_gpu(*args: Any, **kwargs: Any) -> None:
 
 
 def get_num_threads() -> int:
-    """The number of processors."""
-    return os.cpu_count() or 1
+    """The most threads that a compiled step uses: by default, as many as NumPy's matrix products."""
+    limits = (_threads, *(os.environ.get(name) for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")))
+    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return next((int(each) for each in limits if each and str(each).isdigit() and int(each)), usable)
 
 
 def set_num_threads(count: int, /) -> None:
-    """Has no effect. Set OPENBLAS_NUM_THREADS to limit the threads of matrix products."""
+    """Limits the threads of steps that are compiled afterwards. OPENBLAS_NUM_THREADS limits eager mode too."""
+    global _threads
+    if count < 1:
+        raise RuntimeError(f"set_num_threads expects a positive integer, got {count}")
+    _threads = count
 
 
 def set_float32_matmul_precision(precision: str) -> None:

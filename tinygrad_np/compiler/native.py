@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import threading
 import weakref
 from dataclasses import dataclass
@@ -42,6 +43,7 @@ class Code:
 
 target = Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 _compiled: weakref.WeakValueDictionary[tuple[Target, str], Code] = weakref.WeakValueDictionary()
+_recent: collections.deque[Any] = collections.deque(maxlen=4)  # keeps alive what a new step is likely to need again
 _lock = threading.Lock()
 
 
@@ -66,4 +68,5 @@ def compile_functions(functions: list[str]) -> dict[str, Code]:
             engine.finalize_object()
             for at, text in enumerate(missing):
                 found[text] = _compiled[target, text] = Code(engine.get_function_address(f"f{at}"), engine)
+        _recent.append(found)
     return {text: code for text, code in found.items() if code}

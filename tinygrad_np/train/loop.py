@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,9 +24,8 @@ from .history import History, Path
 from .names import resolve
 from .objective import METRICS, Loss, Objective
 from .optimizers import optimizer_for, steps_each_batch
+from .stepper import Stepper
 from .tally import Metric, Metrics, Tally, add_metric, keyed
-
-Step = Callable[[Any, Tensor], tuple[Tensor, Any]]
 
 
 class TrainingDiverged(FloatingPointError):
@@ -96,18 +96,6 @@ def predict(model: nn.Module, x: Any, batch_size: int = 256) -> Tensor:
         return cat([model(wrap(rows[start : start + size].copy())) for start in range(0, len(rows) or 1, size)])
 
 
-def make_step(model: nn.Module, loss_function: Loss, optimizer: Optimizer) -> Step:
-    def step(x: Any, y: Tensor) -> tuple[Tensor, Any]:
-        optimizer.zero_grad()
-        output = model(x)
-        loss = loss_function(output, y)
-        loss.backward()
-        optimizer.step()
-        return loss, output
-
-    return step
-
-
 @dataclass
 class Run:
     """One call of `fit`, as callbacks see it."""
@@ -127,6 +115,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.validation_metrics = dict(self.metrics)
+        self.stepper = Stepper(self.model, self.objective.loss, self.optimizer)
 
     def stop(self, reason: str = "a callback stopped it") -> None:
         """Ends training after this batch. The epoch so far is validated and recorded."""
@@ -156,7 +145,6 @@ class Run:
             checkpoint.resume(self, resume_from)
 
     def train(self) -> None:
-        step = make_step(self.model, self.objective.loss, self.optimizer)
         with contextlib.ExitStack() as ending:
             for callback in reversed(self.callbacks):
                 ending.callback(callback.on_train_end, self)
@@ -164,12 +152,12 @@ class Run:
             ending.enter_context(enable_grad())
             try:
                 while self.history.epochs < self.epochs and self.history.stopped is None:
-                    self._epoch(step)
+                    self._epoch()
             except KeyboardInterrupt:
                 self.stop(f"interrupted in epoch {self.epoch}")
                 log.warning("Training was %s", self.history.stopped)
 
-    def _epoch(self, step: Step) -> None:
+    def _epoch(self) -> None:
         self.epoch = self.history.epochs + 1
         for callback in self.callbacks:
             callback.on_epoch_begin(self)
@@ -177,7 +165,7 @@ class Run:
             return
         start, rate = time.perf_counter(), float(self.optimizer.param_groups[0]["lr"])
         try:
-            logs = self._train_on_batches(step)
+            logs = self._train_on_batches()
             if self.validation is not None:
                 scores = _evaluate(self.model, self.validation, self.objective, self.validation_metrics)
                 logs |= {f"val_{key}": value for key, value in scores.items()}
@@ -192,14 +180,16 @@ class Run:
         for callback in self.callbacks:
             callback.on_epoch_end(self, logs)
 
-    def _train_on_batches(self, step: Step) -> dict[str, float]:
+    def _train_on_batches(self) -> dict[str, float]:
         tally = self.tally = Tally(self.objective, self.metrics)
         scheduler = self.scheduler if self.schedules_batches else None
         hooks = [each.on_batch_end for each in self.callbacks if type(each).on_batch_end is not Callback.on_batch_end]
         batches = pairs(self.batches)
         if any(hasattr(each, "running_mean") and each.training for each in self.model.modules()):
             batches = without_lone_row(batches)
-        for x, y in batches:
+        first = next(batches)
+        step = self.stepper.for_epoch(self.epoch, self.batches, first)
+        for x, y in itertools.chain([first], batches):
             loss, output = step(x, y)
             if not math.isfinite(value := loss._array.item()):
                 raise self._diverged(f"the loss turned {value}")
