@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test parity lint bench clean
+.PHONY: demo test parity stress lint bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -12,6 +12,9 @@ test: $(VENV)/.installed
 
 parity: $(VENV)/.torch
 	$(BIN)/python -m pytest -q tests/parity
+
+stress: $(VENV)/.installed
+	$(BIN)/python -m pytest -q tests/stress
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

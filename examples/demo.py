@@ -45,7 +45,7 @@ for _ in (progress := trange(args.epochs, unit="epoch")):
 x, y = next(iter(DataLoader(test_set, batch_size=len(test_set))))
 model.eval()
 with torch.no_grad():
-    print(f"Accuracy on {len(y)} held-out rows: {(model(x).argmax(1) == y).float().mean():.1%}")
+    print(f"On {len(y)} held-out rows: accuracy {(model(x).argmax(1) == y).float().mean():.1%}")
 
 args.out.mkdir(parents=True, exist_ok=True)
 axes = Figure(layout="tight").subplots(subplot_kw={"xlabel": "epoch", "ylabel": "training loss", "yscale": "log"})

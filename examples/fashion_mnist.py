@@ -22,7 +22,7 @@ def hidden(inputs, outputs):
     return nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU(), nn.Dropout(0.2)
 
 
-model = nn.Sequential(*hidden(784, 256), *hidden(256, 128), nn.Linear(128, 10))
+model = nn.Sequential(*hidden(x_train.shape[1], 256), *hidden(256, 128), nn.Linear(128, 10))
 optimizer = torch.optim.Adam(model.parameters())
 scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=args.epochs)
 

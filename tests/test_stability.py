@@ -100,3 +100,16 @@ def test_undefined_results_are_silent():
 def test_float16_overflows_only_where_the_result_does(function, expected):
     out = function(tg.tensor([-300, 300], dtype=tg.float16))
     assert (out.dtype, out.item()) == (tg.float16, pytest.approx(expected, rel=2e-3))
+
+
+@pytest.mark.parametrize(("function", "shares"), [(tg.maximum, [0, 0.5, 1]), (tg.minimum, [1, 0.5, 0])])
+def test_a_tie_shares_the_gradient(function, shares):
+    x, y = tg.arange(3.0, requires_grad=True), tg.ones(3, requires_grad=True)
+    function(x, y).sum().backward()
+    assert (x.grad.tolist(), y.grad.tolist()) == (shares, shares[::-1])
+
+
+def test_an_embedding_can_scale_its_gradient_by_frequency():
+    table = tg.zeros(3, 1, requires_grad=True)
+    F.embedding(tg.tensor([0, 0, 2]), table, scale_grad_by_freq=True).backward(tg.tensor([[1.0], [3.0], [5.0]]))
+    assert table.grad.tolist() == [[2], [0], [5]]

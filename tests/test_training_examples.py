@@ -1,4 +1,4 @@
-"""The examples of `fit` and the MultilayerPerceptron, on small settings."""
+"""The MLP examples, on small settings."""
 
 import re
 import runpy
@@ -30,6 +30,15 @@ def run(tmp_path, monkeypatch, capsys):
         return {what: float(value) for what, value in found}
 
     return figures
+
+
+def test_demo(run):
+    assert run("demo.py")["accuracy"] >= 97
+    assert all(Path(f"out/{name}.png").read_bytes().startswith(b"\x89PNG") for name in ("loss", "graph"))
+
+
+def test_plain_loop(run):
+    assert run("fashion_mnist.py", ".", "--epochs", "2")["accuracy"] > 90
 
 
 def test_blobs(run):
