@@ -34,10 +34,20 @@ def _row_peaks(x: Any) -> Any:
     return largest(x, (x.ndim - 1,), True)
 
 
+def _hide_future(queries: int, keys: int, dtype: NumpyDtype) -> Any:
+    return np.where(np.arange(keys) > np.arange(queries)[:, None], dtype.type(-np.inf), dtype.type(0))
+
+
 def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
-    """softmax(query @ key.T * scale + mask), but 0 for a query that may look nowhere."""
+    """softmax(query @ key.T * scale + mask), but 0 for a query that may look nowhere.
+
+    An integer `mask` is the position of the first query, and stands for the causal mask.
+    """
     scores = dense((query * scale) @ key.mT)
-    if mask is not None:
+    if type(mask) is int:
+        recent = scores[..., mask:] if mask else scores
+        recent += _hide_future(recent.shape[-2], recent.shape[-1], scores.dtype)
+    elif mask is not None:
         scores += mask
     if scores.size:
         scores -= np.maximum(_row_peaks(scores), np.finfo(scores.dtype).min)
@@ -75,14 +85,9 @@ _mix = Op(
 )
 
 
-def _hide_future(first: int, queries: int, keys: int, dtype: NumpyDtype) -> Any:
-    hidden = np.arange(keys) > np.arange(first, first + queries)[:, None]
-    return np.where(hidden, dtype.type(-np.inf), dtype.type(0))
-
-
-def causal_mask(first: int, queries: int, keys: int, dtype: NumpyDtype) -> Tensor:
-    """-inf where a key comes after a query, and 0 elsewhere. The queries count from `first`."""
-    return wrap(run(_hide_future, first, queries, keys, dtype))
+def causal_mask(queries: int, keys: int, dtype: NumpyDtype) -> Tensor:
+    """-inf where a key comes after a query, and 0 elsewhere."""
+    return wrap(run(_hide_future, queries, keys, dtype))
 
 
 def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
@@ -90,10 +95,6 @@ def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
     if hidden._array.dtype == bool:
         return like.new_zeros(hidden.shape).masked_fill(hidden, -math.inf)
     return cast(require_floating("an attention mask", hidden), like._array.dtype)
-
-
-def attention_weights(query: Tensor, key: Tensor, mask: Tensor | None, scale: float) -> Tensor:
-    return apply(_weights, query, key, mask, scale)
 
 
 def _attend_in_blocks(
@@ -106,11 +107,8 @@ def _attend_in_blocks(
     for rows in blocks(queries, each, max(_KEPT_SCORES, each * _LEAST_QUERIES)):
         seen = min(rows.stop, keys) if is_causal else keys
         part = mask if mask is None or mask.shape[-2] == 1 else mask[..., rows, :]
-        if is_causal:
-            part = causal_mask(rows.start, rows.stop - rows.start, seen, query._array.dtype)
-        outputs.append(
-            apply(_lean_attention, query[..., rows, :], key[..., :seen, :], part, scale, value[..., :seen, :])
-        )
+        operands = query[..., rows, :], key[..., :seen, :], rows.start if is_causal else part
+        outputs.append(apply(_lean_attention, *operands, scale, value[..., :seen, :]))
     return cat(outputs, -2)
 
 
@@ -157,10 +155,8 @@ def scaled_dot_product_attention(
         mask = additive_mask(~attn_mask if attn_mask._array.dtype == bool else attn_mask, query)
     *batch, queries, width = query._array.shape
     keys, scale = key._array.shape[-2], max(width, 1) ** -0.5 if scale is None else float(scale)
-    lean = not dropout_p and math.prod(batch) * queries * keys > _KEPT_SCORES
-    if is_causal and (mask is not None or not lean):
-        future = causal_mask(0, queries, keys, dtype)
-        mask, is_causal = future if mask is None else mask + future, False
-    if lean:
+    if is_causal and mask is not None:
+        mask, is_causal = mask + causal_mask(queries, keys, dtype), False
+    if not dropout_p and math.prod(batch) * queries * keys > _KEPT_SCORES:
         return _attend_in_blocks(query, key, value, mask, scale, is_causal)
-    return apply(_mix, dropout(attention_weights(query, key, mask, scale), dropout_p), value)
+    return apply(_mix, dropout(apply(_weights, query, key, 0 if is_causal else mask, scale), dropout_p), value)
