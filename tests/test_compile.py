@@ -1,6 +1,7 @@
 """The contract of compile(): the eager result, or an eager run with one warning. Never a stale number."""
 
 import copy
+import functools
 import itertools
 import logging
 import pickle
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -232,6 +234,93 @@ def test_closures_class_attributes_slots_modules_and_defaults_change(monkeypatch
     assert compiled.explain().replays == 6
 
 
+def test_names_that_appear_later_and_other_indirect_changes(monkeypatch):
+    class Base:
+        gain = 1.0
+
+    class Config(Base):
+        pass
+
+    def helper(x):
+        return x + 1
+
+    weight, table, layer = nn.Parameter(tg.ones(3), False), {"a": 1.0, "b": 2.0}, nn.Tanh()
+
+    def function(x):
+        return layer(helper(x) * Config.gain * getattr(weight, "mask", 1) * next(iter(table.values())) / 99)
+
+    changes = [
+        lambda: setattr(Config, "gain", 2.0),
+        lambda: setattr(weight, "mask", 3.0),
+        lambda: set_item(table, "a", table.pop("a")),
+        lambda: setattr(helper, "__code__", (lambda x: x + 2).__code__),
+        lambda: monkeypatch.setattr(nn.Tanh, "forward", lambda self, x: x),
+        lambda: None,
+    ]
+    compiled, x = tg.compile(function, fullgraph=True), tg.arange(3.0)
+    for change in changes:
+        for _ in range(4):
+            assert tg.allclose(compiled(x), function(x))
+        change()
+    assert compiled.explain().replays == len(changes)
+
+
+def test_a_step_that_sets_the_mode_alternates_with_evaluation():
+    def make_step(run):
+        plain = train_step(run)
+        return lambda x, y: run.model.train() and plain(x, y)
+
+    def evaluate(run, at):
+        assert run.model[3].training
+        run.model.eval()
+
+    assert compare(evaluate, make_step, fullgraph=True).explain().replays == 9
+
+
+def test_two_heads_take_turns_with_one_optimizer():
+    def make_step(run):
+        heads = nn.ModuleList([nn.Linear(3, 3), nn.Linear(3, 3)])
+        run.optimizer = optim.Adam([*run.model.parameters(), *heads.parameters()])
+
+        def step(x, y):
+            run.optimizer.zero_grad()
+            loss = F.cross_entropy(heads[run.head](run.model(x)), y)
+            loss.backward()
+            run.optimizer.step()
+            return loss
+
+        return step
+
+    step = compare(lambda run, at: setattr(run, "head", at % 2), make_step, steps=20, fullgraph=True)
+    assert step.explain().replays >= 12
+
+
+def test_a_hidden_state_is_carried_but_a_live_graph_is_never_cut():
+    cell = nn.Linear(2, 2)
+
+    def step(h, cut):
+        cell.zero_grad()
+        h = cell(h.detach() if cut else h).tanh()
+        h.sum().backward()
+        return h
+
+    compiled, ours, theirs = tg.compile(step), tg.ones(2), tg.ones(2)
+    for _ in range(7):
+        ours, theirs = compiled(ours, True), step(theirs, True)
+    assert tg.allclose(ours, theirs) and compiled.explain().replays == 3
+    with pytest.warns(CompileWarning, match="graph of an argument"):
+        for _ in range(5):
+            leaf = tg.ones(2, requires_grad=True)
+            compiled(leaf * 2, False)
+            assert leaf.grad is not None
+
+
+def test_a_returned_alias_of_state_stays_one():
+    total = tg.zeros(())
+    add = tg.compile(lambda x: total.add_(x).detach(), fullgraph=True)
+    assert [each.item() for each in [add(tg.ones(())) for _ in range(6)]] == [6] * 6
+
+
 def with_extra(action):
     def make_step(run):
         plain, run.log, run.calls, run.batches = train_step(run), [], 0, itertools.count()
@@ -250,12 +339,26 @@ def count_calls(run, loss):
     return loss * run.calls
 
 
+def decay_rate(run, loss):
+    rate = run.optimizer.param_groups[0]["lr"]
+    run.optimizer.param_groups[0]["lr"] = 0.5
+    run.optimizer.step()
+    run.optimizer.param_groups[0]["lr"] = rate
+    return loss
+
+
 def reseed(run, loss):
     tg.manual_seed(3)
     return loss
 
 
+@functools.cache
+def cached_gain():
+    return 2.0
+
+
 OBSTACLES = {
+    "cached": lambda run, loss: loss * cached_gain(),
     "value": lambda run, loss: loss * 2 if loss > 1 else loss,
     "value ": lambda run, loss: loss * loss.item(),
     "value  ": lambda run, loss: tg.from_numpy(loss.detach().numpy() * np.ones(1, np.float32)),
@@ -269,9 +372,12 @@ OBSTACLES = {
     "random": lambda run, loss: loss * random.random(),
     "count": lambda run, loss: loss * next(run.batches),
     "seeds": reseed,
+    "changes the optimizer's lr": decay_rate,
+    "warn": lambda run, loss: warnings.warn("step", FutureWarning, stacklevel=1) or loss,
 }
 
 
+@pytest.mark.filterwarnings("ignore:step$")
 @pytest.mark.parametrize("reason", OBSTACLES)
 def test_what_cannot_be_replayed_runs_eagerly_with_one_warning_that_gives_the_line(reason):
     def seed_others(run, at):
@@ -281,7 +387,7 @@ def test_what_cannot_be_replayed_runs_eagerly_with_one_warning_that_gives_the_li
     action = OBSTACLES[reason]
     with pytest.warns(CompileWarning, match=reason.strip()) as caught:
         step = compare(seed_others, with_extra(action))
-    (warning,) = caught
+    (warning,) = [each for each in caught if each.category is CompileWarning]
     assert (warning.filename, step.explain().replays) == (__file__, 0)
     assert f"{__file__}:{warning.lineno}" in str(warning.message)
     if "changes" not in reason:

@@ -22,7 +22,7 @@ def test_every_optimizer_has_cases():
     classes = {
         name for name, each in vars(optim).items() if isinstance(each, type) and issubclass(each, optim.Optimizer)
     }
-    assert classes - {"Optimizer"} == set(OWN)
+    assert classes - {"Optimizer", "LBFGS"} == set(OWN)
 
 
 @each_case

@@ -1,6 +1,7 @@
 """`compile`: records a function while it runs, and replays it as native code.
 
-The stages, a file each: record (with trace, translate and tape), simplify, fuse, memory, lower, native, program.
+The stages, a file each: watch and guards; record (with recording, trace, translate and tape); simplify; fuse; memory;
+split; lower; and native, team, program and replay, which run the result.
 """
 
 from __future__ import annotations

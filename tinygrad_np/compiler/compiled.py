@@ -15,13 +15,18 @@ from typing import Any
 from ..core import state
 from ..core.modes import QUIET
 from .guards import Guard
-from .record import Listener, Recorder
+from .record import hooked
+from .recording import Recording
 from .replay import MISS, Replay
 from .report import Report
-from .watch import Obstacle, Place, users_line
+from .watch import Obstacle, Place, Watcher, users_line
 
 MAX_VARIANTS = 16
-PATIENCE = 30  # calls in a row that may be spent on recording; replays, and more slowly eager runs, earn them back
+# Watching and recording slow a call down, so a function whose variants never get used must stop doing them.
+PATIENCE = 30  # the most such calls that it can save up
+REPLAYS_TO_EARN_ONE, EAGER_RUNS_TO_EARN_ONE = 20, 200
+CALLS_FOR_A_VARIANT = 3
+MAX_DISAGREEMENTS = 8
 _NOT_RECORDING = QUIET.copy
 
 
@@ -43,7 +48,7 @@ class _Draft:
     """A variant in the making: a guard, and what has been recorded under it."""
 
     guard: Guard
-    obstacle: Obstacle | None
+    obstacle: Obstacle | None = None
     signatures: list[str] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
 
@@ -59,6 +64,7 @@ class Compiled:
         self._obstacles: dict[Obstacle, int] = {}
         self._patience: float = PATIENCE
         self._credited = 0
+        self._restless: Obstacle | None = None  # what used the patience up
         self._lock = threading.RLock()  # a variant has one arena
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -89,55 +95,70 @@ class Compiled:
         if importlib.util.find_spec("llvmlite") is None:
             return Obstacle("llvmlite is not installed; it comes with the extra tinygrad_np[jit]")
         replayed = sum(replay.calls for replay in self._replays)
-        self._patience = min(self._patience + max(replayed - self._credited, 0) / 20 + 1 / 200, PATIENCE)
-        self._credited = replayed
+        earned = max(replayed - self._credited, 0) / REPLAYS_TO_EARN_ONE + 1 / EAGER_RUNS_TO_EARN_ONE
+        self._patience, self._credited = min(self._patience + earned, PATIENCE), replayed
         if self._patience >= 1:
             self._patience -= 1
             return None
-        change = self._drafts[0].guard.first_change(args, kwargs) if self._drafts else Obstacle("what it reads")
-        return Obstacle(f"{change.reason} keeps changing", change.place)
+        if self._restless is None:
+            change = self._drafts[0].guard.first_change(args, kwargs) if self._drafts else Obstacle("what it reads")
+            self._restless = Obstacle(f"{change.reason} keeps changing", change.place)
+        return self._restless
 
     def _scout(self, args: Any, kwargs: Any) -> Any:
         """The first call finds what to guard. State that it creates, as an optimizer's, is there from then on."""
-        listener = Listener()
-        result = listener.call(self._guarded, args, kwargs)
-        guard = Guard(self._guarded, args, kwargs, listener.watcher)
-        self._drafts = [_Draft(guard, guard.obstacle), *self._drafts[: MAX_VARIANTS - 1]]
-        self._report(listener.watcher.obstacle or guard.obstacle)
+        watcher = Watcher()
+        with hooked(
+            watcher, lambda: QUIET.copy()
+        ):  # another context, so that compiled functions inside show their code
+            result = self._guarded(*args, **kwargs)
+        self._add_draft(args, kwargs, watcher)
         return result
+
+    def _add_draft(self, args: Any, kwargs: Any, watcher: Watcher) -> None:
+        self._drafts = [_Draft(Guard(self._guarded, args, kwargs, watcher)), *self._drafts[: MAX_VARIANTS - 1]]
 
     def _record(self, draft: _Draft, args: Any, kwargs: Any) -> Any:
         """Later calls are recorded until two agree."""
         guard = draft.guard
-        recorder = Recorder(guard.tensors, guard.holds(args, kwargs))
-        before = guard.random_states()
-        result = recorder.call(self._guarded, args, kwargs)
-        draws = [obstacle for obstacle, after in guard.random_states().items() if after != before[obstacle]]
+        recording, before = Recording(guard, guard.holds(args, kwargs)), guard.random_states()
+        result = recording.call(self._guarded, args, kwargs)
+        draws = (obstacle for obstacle, after in guard.random_states().items() if after != before[obstacle])
+        obstacle = next(draws, recording.watcher.obstacle or guard.obstacle)
         if guard.holds(args, kwargs) is None:
             change = guard.first_change(args, kwargs)
             self._drafts.remove(draft)
-            self._patience -= PATIENCE / 3
-            self._report(recorder.watcher.obstacle or Obstacle(f"it changes {change.reason}", change.place))
-        elif recorder.watcher.obstacle or draws:
-            draft.obstacle = recorder.watcher.obstacle or draws[0]
-        elif not guard.covers(recorder.watcher):
-            self._drafts[self._drafts.index(draft)] = _Draft(Guard(self._guarded, args, kwargs, recorder.watcher), None)
-        elif (signature := recorder.signature()) in draft.signatures:
-            # An array that is the same object as last time is some tensor's that the guard didn't reach.
-            lasting = set(map(id, draft.constants))
-            arrays = recorder.tape.adopted.values()
-            guard.include((each for each in arrays if id(each) in lasting and each.flags.writeable), "a hidden tensor")
-            draft.obstacle = guard.obstacle
-            if not draft.obstacle:
-                self._replays = [Replay(guard, recorder), *self._replays[: MAX_VARIANTS - 1]]
-                self._drafts.remove(draft)
+            self._patience -= PATIENCE / 3  # it will most likely do that again
+            obstacle = Obstacle(f"it changes {change.reason}", change.place)
+        elif obstacle:
+            draft.obstacle = obstacle
+        elif not guard.covers(recording.watcher):
+            self._drafts.remove(draft)
+            self._add_draft(args, kwargs, recording.watcher)
         else:
-            draft.signatures.append(signature)
-            draft.constants += recorder.tape.adopted.values()
-            if len(draft.signatures) > 4:
-                draft.obstacle = Obstacle("it computes something else at each call, from state that can't be watched")
-        self._report(draft.obstacle)
+            obstacle = draft.obstacle = self._compare(draft, recording)
+        self._report(obstacle)
         return result
+
+    def _compare(self, draft: _Draft, recording: Recording) -> Obstacle | None:
+        """Compiles the recording if it agrees with an earlier one."""
+        guard, tape, signature = draft.guard, recording.tape, recording.signature()
+        if signature not in draft.signatures:
+            draft.signatures.append(signature)
+            draft.constants += tape.adopted.values()
+            is_hopeless = len(draft.signatures) > MAX_DISAGREEMENTS
+            return Obstacle("it computes something else at each call, from hidden state") if is_hopeless else None
+        # What is the same array as last time outlives a call: a user's own, or a tensor's that the guard didn't reach.
+        known = set(map(id, draft.constants))
+        lasting = {buffer: each for buffer, each in tape.adopted.items() if id(each) in known and each.flags.writeable}
+        if not tape.written.isdisjoint(lasting):
+            return Obstacle("it writes to a NumPy array")
+        guard.include(lasting.values(), "a hidden tensor")
+        if not guard.obstacle:
+            self._patience += CALLS_FOR_A_VARIANT * (len(self._replays) < MAX_VARIANTS)  # filling the cache is free
+            self._replays = [Replay(guard, recording), *self._replays[: MAX_VARIANTS - 1]]
+            self._drafts.remove(draft)
+        return guard.obstacle
 
     def _report(self, obstacle: Obstacle | None) -> None:
         """Warns of the first obstacle only. `explain` lists them all."""

@@ -6,13 +6,15 @@ import collections
 import contextlib
 import enum
 import functools
+import inspect
+import itertools
 import pathlib
 import pickle
 import re
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,6 @@ _HOLDERS = {  # objects written in C, with the attributes that are all of their 
     types.BuiltinMethodType: ("__self__",),
     types.MethodWrapperType: ("__self__",),
     functools.partial: ("func", "args", "keywords"),
-    type(functools.cache(len)): ("__wrapped__",),
     property: ("fget",),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
@@ -54,6 +55,7 @@ _TRANSPARENT = (
     collections.defaultdict,
     collections.OrderedDict,
 )
+_CACHED = type(functools.cache(len))
 _REFLECTION = {"getattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "hasattr"}
 _IMMUTABLE_TYPE = 1 << 8  # the flag of classes written in C
 
@@ -72,10 +74,11 @@ class Guard:
         self.checks: list[tuple[str, str]] = []  # an expression, and the user's name for what it is about
         self.names: dict[str, Any] = {"same_value": same_value, "state": state, "dtypes": dtypes, "Tensor": Tensor}
         self.tensors: list[Tensor] = []  # those that are used by reference
-        self.arguments: dict[str, Any] = {}  # those that are copied in, by an expression for each
+        self.modules: list[Module] = []  # those whose mode matters; each variant checks that, and may set it
         self.obstacle: Obstacle | None = None
         self.ran = set(watcher.ran)
-        self._streams: list[tuple[Any, str]] = []
+        self._streams: list[tuple[Any, str]] = [(np.random.mtrand._rand, "np.random")]
+        self._unordered: set[int] = set()  # dicts whose order can make no difference
         self._seen: set[int] = set()
         self._queue: collections.deque[tuple[Any, str]] = collections.deque()
         self._places: dict[str, Place] = {}
@@ -88,8 +91,14 @@ class Guard:
 
         self._expect("state.grad_enabled", state.grad_enabled, "the grad mode")
         self._expect("dtypes._default", dtypes.get_default_dtype(), "the default dtype")
-        self._argument("args", args, "args")
-        self._argument("kwargs", kwargs, "kwargs")
+        code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
+        parameters = (
+            code.co_varnames[hasattr(function, "__self__") or isinstance(function, Module) : code.co_argcount]
+            if code
+            else ()
+        )
+        copied = self._argument("args", args, "args", parameters) + self._argument("kwargs", kwargs, "kwargs")
+        self._arguments = [path for path, _ in copied]  # the tensors that are copied in
         self.refer(function, getattr(function, "__name__", "self"))
         for instruction, name, namespace, _ in mentions:
             if instruction.endswith(("_GLOBAL", "_NAME")) and name in namespace:
@@ -98,10 +107,9 @@ class Guard:
                 self.refer(sys.modules.get(name), name)
         self._follow_all()
         first_paths = {tensor: self.constant(tensor) for tensor in self.tensors}
-        for path, tensor in self.arguments.items():  # one that is known by two ways was recorded as one tensor
+        for path, tensor in copied:  # one that is known by two ways was recorded as one tensor
             if first_paths.setdefault(tensor, path) != path:
                 self.checks.append((f"{path} is {first_paths[tensor]}", path))
-        self.arguments = dict.fromkeys(self.arguments)
         self.holds = self.compiled()
 
     def _follow_all(self) -> None:
@@ -137,7 +145,7 @@ class Guard:
         """A function of (args, kwargs) that gives the tensors to copy in, or None if a check fails."""
         condition = "\n        and ".join([*(check for check, _ in self.checks), *more])
         source = (
-            f"def guard(args, kwargs):\n  try:\n    if ({condition}):\n      return [{', '.join(self.arguments)}]\n"
+            f"def guard(args, kwargs):\n  try:\n    if ({condition}):\n      return [{', '.join(self._arguments)}]\n"
             "  except (LookupError, AttributeError, ValueError):\n    pass"
         )
         exec(source, self.names)
@@ -160,29 +168,28 @@ class Guard:
     def _object_to(self, reason: str, label: str) -> None:
         self.obstacle = self.obstacle or Obstacle(f"{reason} ({label})", self._place_of(label))
 
-    def _argument(self, path: str, value: Any, label: str) -> None:
-        """Containers and plain tensors among the arguments are new at each call, so only their form is checked."""
-        kind = self.constant(type(value))
-        if type(value) is Tensor and not value.requires_grad:
-            array, name = value._array, f"a{len(self.arguments)}"
-            layout = f"{name}.shape == {array.shape} and {name}.strides == {array.strides}"
-            plain = f"type({name} := {path}) is Tensor and not {name}.requires_grad"
+    def _argument(self, path: str, value: Any, label: str, parameters: Sequence[str] = ()) -> list[tuple[str, Tensor]]:
+        """Containers and data among the arguments are new at each call, so only their form is checked."""
+        if type(value) is Tensor and not (value.requires_grad and value.is_leaf):
+            array, tracked = value._array, value.requires_grad
+            kind = f"type(t := {path}) is Tensor and t.requires_grad is {tracked}" + " and t._node" * tracked
+            layout = f"(t := t._array).shape == {array.shape} and t.strides == {array.strides}"
             self.checks.append(
-                (f"{plain} and ({name} := {name}._array).dtype == {self.constant(array.dtype)} and {layout}", label)
+                (f"{kind} and {layout} and t.dtype == {self.constant(array.dtype)}", f"the shape or type of {label}")
             )
-            self.arguments[path] = value
-        elif isinstance(value, tuple) or type(value) in (list, dict):
-            keys = list(value) if type(value) is dict else range(len(value))
-            size = (
-                f"[*{path}] == {self.constant(keys)}" if type(keys) is list and keys else f"len({path}) == {len(keys)}"
-            )
-            self.checks.append((size if path.isalpha() else f"type({path}) is {kind} and {size}", label))
-            for key in keys:
-                self._argument(
-                    f"{path}[{key if type(key) is int else self.constant(key)}]", value[key], f"{label}[{key!r}]"
-                )
-        else:
-            self._expect(path, value, label)
+            return [(path, value)]
+        if not (isinstance(value, tuple) or type(value) in (list, dict)):
+            advice = ", which requires grad (call clone().requires_grad_() inside instead),"
+            self._expect(path, value, label + advice * (type(value) is Tensor))
+            return []
+        keys = list(value) if type(value) is dict else range(len(value))
+        size = f"[*{path}] == {self.constant(keys)}" if type(keys) is list and keys else f"len({path}) == {len(keys)}"
+        self.checks.append(
+            (size if path.isalpha() else f"type({path}) is {self.constant(type(value))} and {size}", label)
+        )
+        labels = itertools.chain(parameters, (f"{label}[{key!r}]" for key in keys[len(parameters) :]))
+        paths = (f"{path}[{key if type(key) is int else self.constant(key)}]" for key in keys)
+        return [each for key, at, name in zip(keys, paths, labels) for each in self._argument(at, value[key], name)]
 
     def _expect(self, path: str, value: Any, label: str) -> None:
         if type(value) in (dict, list) and not value:  # most are hooks; one check does for these
@@ -219,9 +226,7 @@ class Guard:
                 (f"{name}.shape == {value.shape} and {name}.tobytes() == {self.constant(value.tobytes())}", label)
             )
         elif isinstance(value, types.ModuleType):
-            if value is np.random or (value is np and "random" in self._named):
-                self.refer(np.random.mtrand._rand, f"{label}.random" if value is np else label)
-            elif not is_library(value.__name__) and value.__name__ != "builtins":
+            if not is_library(value.__name__) and value.__name__ != "builtins":
                 self._entries(vars(value), self._named, label, self._reflects and is_users(value.__name__))
         elif isinstance(value, np.random.Generator | np.random.RandomState | np.random.BitGenerator):
             self._streams.append((value, label))
@@ -229,6 +234,9 @@ class Guard:
             self._function(value, label)
         elif isinstance(value, type):
             self._class(value)
+        elif kind is _CACHED:
+            if is_users(value.__module__):
+                self._object_to("it calls a cached function, whose cache can't be watched", label)
         elif kind in _HOLDERS:
             for attribute in _HOLDERS[kind]:
                 self.refer(getattr(value, attribute), label)
@@ -242,6 +250,8 @@ class Guard:
         return None
 
     def _entries(self, namespace: Any, wanted: set[str], label: str, by_any_name: bool = False) -> None:
+        if self._reflects:  # it may be looking for one that isn't there yet
+            self.checks.append((f"len({self.constant(namespace)}) == {len(namespace)}", f"the attributes of {label}"))
         for key, item in namespace.items():
             if key in wanted or (by_any_name and not str(key).startswith("__")):
                 self._expect(f"{self.constant(namespace)}[{key!r}]", item, f"{label}.{key}")
@@ -249,6 +259,8 @@ class Guard:
     def _function(self, function: types.FunctionType, label: str) -> None:
         if function.__code__ not in self.ran:
             return
+        if is_users(function.__globals__.get("__name__")):
+            self._expect(f"{self.constant(function)}.__code__", function.__code__, label)
         for variable, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             with contextlib.suppress(ValueError):  # an empty cell
                 if is_users(function.__globals__.get("__name__")):
@@ -260,16 +272,16 @@ class Guard:
         self._entries(vars(function), self._named, label)
 
     def _class(self, kind: type) -> None:
-        for base in kind.__mro__:
-            if is_users(base.__module__):
-                members = vars(base)
-                executed = {key for key, item in members.items() if getattr(item, "__code__", None) in self.ran}
-                self._entries(
-                    members,
-                    (self._named_anywhere - {"__dict__", "__doc__", "__module__"}) | executed,
-                    base.__name__,
-                    self._reflects,
-                )
+        if issubclass(kind, Module):
+            self._expect(f"{self.constant(kind)}.forward", kind.forward, f"{kind.__name__}.forward")
+        for base in filter(lambda base: is_users(base.__module__), kind.__mro__):
+            members = vars(base)
+            executed = {key for key, item in members.items() if getattr(item, "__code__", None) in self.ran}
+            wanted = (self._named_anywhere - {"__dict__", "__doc__", "__module__"}) | executed
+            self.checks.append(
+                (f"len({self.constant(members)}) == {len(members)}", f"the attributes of {base.__name__}")
+            )
+            self._entries(members, wanted, base.__name__, self._reflects)
 
     def _contents(self, value: Any, label: str) -> None:
         name = self.constant(value)
@@ -279,7 +291,11 @@ class Guard:
             for at, item in enumerate(value):
                 self.refer(item, f"{label}[{at}]")
         elif isinstance(value, list | dict | collections.deque):
-            self.checks.append((f"len({name}) == {len(value)}", label))
+            is_ordered = isinstance(value, dict) and id(value) not in self._unordered
+            if is_ordered and all(isinstance(key, _VALUES) for key in value):
+                self.checks.append((f"[*{name}] == {self.constant(list(value))}", label))
+            else:
+                self.checks.append((f"len({name}) == {len(value)}", label))
             for key, item in list(value.items() if isinstance(value, dict) else enumerate(value))[:MAX_CHECKS]:
                 index = repr(key) if type(key) in (int, str) else self.constant(key)
                 entry = f"{name}.get({index})" if isinstance(value, collections.defaultdict) else f"{name}[{index}]"
@@ -303,16 +319,23 @@ class Guard:
         wanted = {*members, *slots} if self._reflects else set(self._named if is_plain else self._named_anywhere)
         if isinstance(value, Module):
             wanted = wanted.union(*value._names.values(), getattr(value, "_settings", ())) - {"_names", "_settings"}
+            if "training" in wanted:
+                self.modules.append(value)
+                wanted.remove("training")
             if len(children := value._names["module"]) > 1:
                 self.checks.append((f"[*{self.constant(children)}] == {list(children)}", f"the order of {label}"))
         if isinstance(value, Optimizer):
+            self._unordered.update(map(id, value.state.values()))
             wanted -= {"_packs", "_has_stepped", "defaults"} - self._named
             if "param_groups" not in self._named:  # the settings in the groups are read at each replay
                 for group in value.param_groups:
                     self._seen.add(id(group))
                     self._expect(f"{self.constant(group)}['params']", group["params"], f"the parameters of {label}")
         if hasattr(value, "__dict__"):
-            self.checks.append((f"len({name}.__dict__) == {len(members)}", f"the attributes of {label}"))
+            same = f"type({name}) is {self.constant(kind)} and {name}.__dict__ is {self.constant(members)}"
+            self.checks.append(
+                (f"{same} and len({self.constant(members)}) == {len(members)}", f"the attributes of {label}")
+            )
         self._entries(members, wanted, label)
         for slot in wanted.intersection(slots):
             if hasattr(value, slot):

@@ -12,7 +12,7 @@ from ..core.tensor_base import ON_LOAN
 from .guards import Guard
 from .ir import leaves, tree_map
 from .program import Program
-from .record import Recorder, Result
+from .recording import Recording, Result
 from .tape import owner
 from .trace import generator_state, restore_generator
 
@@ -23,20 +23,20 @@ class _Output:
     """Makes a fresh tensor for a result. If eager mode leaves it a freed graph, it gets a freed node of that name."""
 
     def __init__(self, result: Result) -> None:
-        self.array, self.node = result.view.array(), None
+        self.array, self.of_state, self.node = result.view.array(), result.of_state, None
         if result.op:
             plan = Op(result.op.name, result.op.forward, grad_fn=result.op.grad_fn).plan(1)
             self.node = new_node(Node, plan, [], (), (), self.array)
             self.node.saved = None
 
     def __call__(self) -> Tensor:
-        return alias(self.array.copy("K"), [0], self.node)
+        return alias(self.array.copy("K"), [0], self.node) if self.of_state is None else self.of_state.detach()
 
 
 class Replay:
-    def __init__(self, guard: Guard, recording: Recorder) -> None:
+    def __init__(self, guard: Guard, recording: Recording) -> None:
         tape, inputs = recording.tape, recording.inputs
-        results = [each.view for each in leaves(recording.results) if type(each) is Result]
+        results = [each.view for each in leaves(recording.results) if type(each) is Result and each.of_state is None]
         settings = [step.settings for step in recording.optimizer_steps]
         ports = [*inputs.values(), *settings, *results, *filter(None, recording.new_grads.values())]
         self.program = Program(tape.steps, {view.buffer for view in ports})
@@ -51,9 +51,16 @@ class Replay:
         self.grads_in = [(each, view.array()) for each, view in old.items() if view.buffer in recording.used]
         self.grads_out = [(each, view.array()) for each, view in old.items() if view.buffer in tape.written]
         self.new_grads = [(each, view and alias(view.array(), ON_LOAN)) for each, view in recording.new_grads.items()]
+        self.new_modes = list(recording.new_modes.items())
         self.versions = [(tensor._counter, writes) for tensor, writes in recording.versions.items() if writes]
         self.optimizer_steps = [
-            (*step[:3], struct.Struct(f"{step.settings.size}d").pack_into, step.settings.buffer.memory)
+            (
+                step.optimizer,
+                step.group,
+                step.pack,
+                struct.Struct(f"{step.settings.size}d").pack_into,
+                step.settings.buffer.memory,
+            )
             for step in recording.optimizer_steps
         ]
         self.outputs = tree_map(lambda each: _Output(each) if type(each) is Result else each, recording.results)
@@ -70,7 +77,8 @@ class Replay:
                 for tensor, grad in recording.old_grads.items()
                 if tensor._requires_grad or type(tensor) is not Tensor or grad is not None
             ),
-            *(f"{name(step.pack)}.is_in_step()" for step in recording.optimizer_steps),
+            *(f"{name(module)}.training is {mode}" for module, mode in recording.old_modes.items()),
+            *(f"{name(step.pack)}.read_counts()" for step in recording.optimizer_steps),
             *(
                 f"[*{name(step.optimizer)}.buffers({name(step.group)})] == {list(step.pack.buffers)}"
                 for step in recording.optimizer_steps
@@ -98,6 +106,8 @@ class Replay:
             tensor._grad._counter[0] += 1  # type: ignore[union-attr]
         for tensor, grad in self.new_grads:
             tensor._grad = grad
+        for module, mode in self.new_modes:
+            module.training = mode
         for counter, writes in self.versions:
             counter[0] += writes
         if type(self.outputs) is _Output:
@@ -105,20 +115,15 @@ class Replay:
         return tree_map(lambda each: each() if type(each) is _Output else each, self.outputs)
 
     def _run(self) -> bool:
-        """Runs the program. If it stops, the step counts and the random state go back too."""
-        counts = []
+        """Runs the program. If it stops, no step is counted and the random state goes back."""
         for optimizer, group, pack, write, memory in self.optimizer_steps:
-            counts.append((pack, pack.counts))
-            pack.counts = pack.counts.copy()
             write(memory, 0, *optimizer._advance(group, pack.counts))
         generators = self.generators and [generator_state(each) for each in self.generators]
         streams = self.fast_streams and [each.state for each in self.fast_streams]
         if self.program.run():
-            for pack, _ in counts:
+            for _, _, pack, _, _ in self.optimizer_steps:
                 pack.store_counts()
             return True
-        for pack, before in reversed(counts):
-            pack.counts = before
         for generator, saved in zip(self.generators, generators):
             restore_generator(generator, saved)
         for stream, saved in zip(self.fast_streams, streams):

@@ -9,26 +9,13 @@ import itertools
 import sys
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ..random import Generator
 
-_LIBRARIES = ("tinygrad_np", "numpy", "scipy")
-_OUTSIDE_MODULES = {
-    "time",
-    "posix",
-    "nt",
-    "io",
-    "_io",
-    "_random",
-    "_socket",
-    "_thread",
-    "_queue",
-    "datetime",
-    "gc",
-    "select",
-}
+_OUTSIDE_MODULES = set("time datetime posix nt io _io _random _socket _thread _queue _warnings select gc".split())
 _OUTSIDE_BUILTINS = {"print", "input", "open", "id", "eval", "exec", "globals", "breakpoint"}
 _RESEEDING = {method.__code__ for method in (Generator.manual_seed, Generator.get_state, Generator.set_state)}
 
@@ -48,18 +35,25 @@ class Obstacle(NamedTuple):
     place: Place | None = None
 
 
+@functools.lru_cache(maxsize=4096)
+def _origin(module: object) -> str:
+    """Whose a module is, by its name: "ours", "numpy" (SciPy too), "python" or "users"."""
+    top, file = str(module).partition(".")[0], getattr(sys.modules.get(str(module)), "__file__", None)
+    if top == "tinygrad_np" or (file and Path(file).is_relative_to(Path(__file__).parent.parent)):
+        return "ours"
+    if top in ("numpy", "scipy"):
+        return "numpy"
+    is_standard = top in sys.stdlib_module_names and (not file or Path(file).is_relative_to(Path(dis.__file__).parent))
+    return "python" if is_standard or top.startswith("namedtuple_") else "users"
+
+
 def is_library(module: object) -> bool:
-    """Whether a module, by name, has no state that a step's result depends on."""
-    return str(module).partition(".")[0] in _LIBRARIES
+    """Whether a module has no state that a step's result depends on."""
+    return _origin(module) in ("ours", "numpy")
 
 
 def is_users(module: object) -> bool:
-    generated = str(module).startswith("namedtuple_")
-    return (
-        not is_library(module)
-        and not generated
-        and str(module).partition(".")[0] not in sys.stdlib_module_names - {"test", "this"}
-    )
+    return _origin(module) == "users"
 
 
 def users_line(frame: FrameType | None) -> Place | None:
@@ -69,11 +63,12 @@ def users_line(frame: FrameType | None) -> Place | None:
 
 
 def _is_users_doing(frame: FrameType | None) -> bool:
-    """False during an import, and where it is our code or NumPy's that has called the standard library."""
+    """False during an import, and where it is our code that has called the standard library."""
     modules = [each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)]
-    caller = next((module for module in modules if is_users(module) or is_library(module)), None)
-    inside = itertools.takewhile(lambda module: module != "tinygrad_np.compiler.record", modules)
-    return not is_library(caller) and not any(str(module).startswith("importlib._bootstrap") for module in inside)
+    inside = list(itertools.takewhile(lambda module: module != f"{__package__}.compiled", modules))
+    caller = next((module for module in inside if _origin(module) in ("ours", "users")), __name__)
+    is_import = any(str(module).startswith("importlib._bootstrap") for module in inside)
+    return not is_import and (is_users(caller) or ".serialization" in str(caller) or ".datasets" in str(caller))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -99,11 +94,11 @@ class Watcher:
             self.ran[frame.f_code] = frame.f_globals
             if frame.f_code in _RESEEDING:
                 self.object_to("it seeds, saves or creates a random generator", frame)
-        elif event == "c_call" and not is_library(frame.f_globals.get("__name__")):
+        elif event == "c_call":
             owner = callee.__self__ if isinstance(callee.__self__, type) else type(callee.__self__)
             modules = {callee.__module__, *(base.__module__ for base in owner.__mro__)}
-            is_outside = callee.__module__ == "builtins" and callee.__name__ in _OUTSIDE_BUILTINS
-            is_outside = is_outside and is_users(frame.f_globals.get("__name__")) or modules & _OUTSIDE_MODULES
+            is_builtin = callee.__module__ == "builtins" and callee.__name__ in _OUTSIDE_BUILTINS
+            is_outside = modules & _OUTSIDE_MODULES or (is_builtin and is_users(frame.f_globals.get("__name__")))
             if is_outside and _is_users_doing(frame):
                 self.object_to(f"it calls {callee.__name__}()", frame)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .op import Array, Op, Plan
 
 SHAPE, OUT, GRAD = -3, -2, -1  # places in the list that a rule picks its arguments from; see Plan
-_countdown = itertools.count(0, -1)
+next_order = itertools.count(0, -1).__next__
 AnyNode = TypeVar("AnyNode", bound="Node")
 
 Saved = tuple[int, Any, list[int], int]  # position in that list, array, its version counter, the count when saved
@@ -152,7 +152,7 @@ def new_node(
     node.kept = kept
     node.shape = out.shape
     node.dtype = out.dtype
-    node.order = next(_countdown)
+    node.order = next_order()
     node.hooks = node.retained = None
     return node
 

@@ -106,7 +106,11 @@ class Optimizer:
         params, buffers = [param for param in group["params"] if param._grad is not None], self.buffers(group)
         layout, packs = self._packs.get(position, ([], []))
         current = self._layout(params, buffers)
-        if len(current) == len(layout) and all(map(operator.is_, current, layout)) and all(map(Pack.is_in_step, packs)):
+        if (
+            len(current) == len(layout)
+            and all(map(operator.is_, current, layout))
+            and all(map(Pack.read_counts, packs))
+        ):
             return packs
         uses = Counter(params)
         if len(uses) < len(params):  # as in PyTorch, one that is listed twice takes two steps, one after the other
@@ -120,7 +124,9 @@ class Optimizer:
         alike: defaultdict[tuple[Any, ...], list[Tensor]] = defaultdict(list)
         for param in params:
             is_new = self._fill_state(param, buffers)
-            alike[is_new, param.dtype, *(self.state[param][name]._array.item() for name in self.counters)].append(param)
+            counts = [self.state[param][name]._array.item() for name in self.counters]
+            homes = [id(self.state[param][name]._array.base) for name in buffers]  # what is flat already stays put
+            alike[is_new, param.dtype, *counts, *homes].append(param)
         packs = []
         for (is_new, *_), members in alike.items():
             packs.append(Pack(members, [self.state.get(each, {}) for each in members], [*buffers], [*self.counters]))

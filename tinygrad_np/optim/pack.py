@@ -55,8 +55,13 @@ def _carved(flat: Values, like: list[Values]) -> list[Values]:
 
 
 def _flattened(tensors: list[Tensor], dtype: Any) -> Values:
-    """Moves the tensors into one new array, and returns it."""
+    """One flat array of the tensors. They move into a new one, unless they lie end to end in an old one."""
     arrays = [each._array for each in tensors]
+    home, starts = arrays[0].base, [each.ctypes.data for each in arrays]
+    ends = [start + each.nbytes for start, each in zip(starts, arrays)]
+    at_home = all(each.base is home and each.flags.c_contiguous and each.dtype == dtype for each in arrays)
+    if at_home and starts[1:] == ends[:-1] and type(home) is np.ndarray and (home.dtype, home.ndim) == (dtype, 1):
+        return home[(starts[0] - home.ctypes.data) // home.itemsize :][: (ends[-1] - starts[0]) // home.itemsize]
     flat: Values = run(np.concatenate, arrays, None).astype(dtype, copy=False)
     for tensor, view in zip(tensors, _carved(flat, arrays)):
         tensor._array = view
@@ -100,17 +105,18 @@ class Pack:
             state = {name: flat[end - size : end] for name, flat in self.buffers.items()}
             self.blocks.append((members, rows, Block(arrays, state, scratch[:size], _carved(scratch, arrays))))
 
-    def is_in_step(self) -> bool:
-        """Whether the counters still hold what `store_counts` wrote to them."""
-        for name, flat in self.counters.items():  # noqa: SIM110
-            if flat.tolist().count(self.counts[name]) < len(flat):
+    def read_counts(self) -> bool:
+        """Sets `counts` from the state. False if the parameters no longer agree on them."""
+        for name, flat in self.counters.items():
+            values = flat.tolist()
+            self.counts[name] = values[0]
+            if values.count(values[0]) < len(values):
                 return False
         return True
 
     def store_counts(self) -> None:
         for name, flat in self.counters.items():
             flat.fill(self.counts[name])
-            self.counts[name] = flat.item(0)  # as rounded, so that a run resumed from a state dict is the same run
 
     def step(self, update: Callable[..., Values], settings: tuple[Any, ...]) -> None:
         for members, rows, block in self.blocks:

@@ -23,7 +23,9 @@ __all__ = ["dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"
 
 
 def _affine(x: Any, weight: Any, bias: Any) -> Any:
-    out = x.dot(weight.T)  # for matrices the same as @, and quicker to call
+    # BLAS copies a transposed right operand first: with few rows, x is the smaller. `dot` is quicker to call than @.
+    is_few = type(x) is np.ndarray and weight.size >= 2**13 and 2 * len(x) <= min(len(weight), 96)
+    out = weight.dot(x.T).T.copy() if is_few else x.dot(weight.T)
     if bias is not None:
         out += bias
     return out
