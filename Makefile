@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test parity stress lint bench clean
+.PHONY: demo test parity stress oldest lint bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -16,6 +16,12 @@ parity: $(VENV)/.torch
 stress: $(VENV)/.installed
 	$(BIN)/python -m pytest -q tests/stress
 
+# The oldest dependencies that pyproject.toml allows, and no extras.
+oldest:
+	$(PYTHON) -m venv $(VENV)-oldest
+	$(VENV)-oldest/bin/python -m pip install -q -e . numpy==2.1.0 scipy==1.14.1 graphviz==0.20 pytest hypothesis
+	$(VENV)-oldest/bin/python -m pytest -q -m "not extras"
+
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,7 +32,7 @@ bench: $(VENV)/.torch $(VENV)/.jax
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/training.py
 
 clean:
-	rm -rf $(VENV) out dist
+	rm -rf $(VENV) $(VENV)-oldest out dist
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -75,7 +75,7 @@ class BackwardPass:
         if type(grad) is Region:
             self.pending[target] = self._add_region(target, so_far, grad, like)
             return
-        if grad.shape != like.shape or grad.dtype != like.dtype:
+        if grad.shape != like.shape or (grad.dtype is not like.dtype and grad.dtype != like.dtype):
             grad, fresh = self.run(_conform, grad, like.shape, like.dtype), True
         if so_far is None:
             self.pending[target] = grad

@@ -85,7 +85,7 @@ class Node:
         if plan.joint:
             rule, pick = plan.joint
             self.send_all(run(rule, *pick(values)), engine)
-        if saved and not engine.retain_graph:
+        if (saved or plan.reads_operand) and not engine.retain_graph:  # PyTorch frees an operand even if it's a number
             self.saved, self.kept = None, ()
 
     def send_all(self, grads: Sequence[Array], engine: BackwardPass) -> None:
@@ -96,9 +96,7 @@ class Node:
     def _as_tensor(self, position: int, array: Any, counter: list[int]) -> Any:
         """A saved value with its history, so that what a rule computes from it is differentiable too."""
         source = self if position == OUT else self.inputs[position]
-        if isinstance(source, Constant):
-            return alias(array, counter)
-        return alias(array, counter, source) if isinstance(source, Node) else source
+        return source if is_tensor(source) else alias(array, counter, source if isinstance(source, Node) else None)
 
     def freed_error(self) -> RuntimeError:
         return RuntimeError(

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 Array: TypeAlias = Any  # an ndarray or a Tensor: rules use only what the two have in common
 Kernel = Callable[..., Any]
 Steps = tuple[Any, ...]  # a linked list of view ops: (earlier steps, op, its arguments), or () for none
-_NEVER_WRITTEN = [0]
 
 
 class Op:
@@ -79,7 +78,7 @@ class Plan:
     the list [*inputs, *kept, shape, out, g].
     """
 
-    __slots__ = ("op", "operands", "edges", "rules", "joint", "saves", "saves_out", "reads_shape")
+    __slots__ = ("op", "operands", "edges", "rules", "joint", "saves", "saves_out", "reads_operand", "reads_shape")
 
     def __init__(self, op: Op, pattern: int) -> None:
         self.op, arity = op, pattern.bit_length() - 1
@@ -100,7 +99,8 @@ class Plan:
         self.joint = op.joint and bound(op.joint)
         self.rules = [] if op.joint else [(at, *bound(op.rules[names[at]])) for at in self.edges]
         # With intermediates, a second derivative runs the forward again, which takes all the inputs.
-        self.saves = [(at, name in op.rules) for at, name in enumerate(names) if at in read or op.keeps]
+        self.saves = [at for at in range(arity) if at in read or op.keeps]
+        self.reads_operand = any(names[at] in op.rules for at in self.saves)
         self.saves_out, self.reads_shape = OUT in read, SHAPE in read
 
 
@@ -137,12 +137,10 @@ def apply(op: Op, *args: Any, keep_in: list[Any] | None = None) -> Tensor:
 
     if pattern and state.grad_enabled and (plan := op.plan(pattern + (1 << position))).edges:
         saved: tuple[Saved, ...] = ()
-        for position, is_operand in plan.saves:
+        for position in plan.saves:
             arg = args[position]
             if isinstance(arg, TensorBase):
                 saved += ((position, arg._array, arg._counter, arg._counter[0]),)
-            elif is_operand:  # a number: PyTorch frees those too, and then refuses a second backward
-                saved += ((position, arg, _NEVER_WRITTEN, 0),)
         if plan.saves_out:
             saved += ((OUT, result._array, result._counter, result._counter[0]),)
         for position in constants:
