@@ -25,6 +25,13 @@ class Cnn(Classifier):
     size: int = 28
     batch: int = 64
     dropout: tuple = (0.25, 0.5)
+    stride: int = 1
+    padding: int = 0
+
+    def sides(self):
+        """The size of the images after each convolution."""
+        first = (self.size + 2 * self.padding - self.kernel) // self.stride + 1
+        return first, (first + 2 * self.padding - self.kernel) // self.stride + 1
 
     def data(self):
         return labelled_noise(self.batch, self.channels[0], self.size, self.size)
@@ -34,9 +41,9 @@ class Cnn(Classifier):
 
     def model(self, lib):
         nn, (first, second, third) = lib.nn, self.channels
-        pooled = (self.size - 2 * (self.kernel - 1)) // 2
+        pooled, windows = self.sides()[1] // 2, (self.kernel, self.stride, self.padding)
         return nn.Sequential(
-            *(nn.Conv2d(first, second, self.kernel), nn.ReLU(), nn.Conv2d(second, third, self.kernel), nn.ReLU()),
+            *(nn.Conv2d(first, second, *windows), nn.ReLU(), nn.Conv2d(second, third, *windows), nn.ReLU()),
             *(nn.MaxPool2d(2), nn.Dropout(self.dropout[0]), nn.Flatten()),
             *(nn.Linear(third * pooled**2, 128), nn.ReLU(), nn.Dropout(self.dropout[1]), nn.Linear(128, 10)),
         )
@@ -109,3 +116,11 @@ class Recurrent(Classifier):
 
 
 LARGE_WORKLOADS = {"cnn": Cnn(), "gpt": Gpt(), "lstm": Recurrent()}
+OTHER_LARGE_WORKLOADS = {
+    "cnn 5x5": Cnn(channels=(3, 6, 16), kernel=5, size=32),
+    "cnn padded": Cnn(channels=(3, 48, 48), size=32, batch=32, padding=1),
+    "cnn strided": Cnn(channels=(3, 40, 96), size=64, batch=32, stride=2, padding=1),
+    "gpt long": Gpt(width=96, blocks=2, heads=3, length=256, batch=4),
+    "gru": Recurrent("GRU"),
+    "lstm long": Recurrent(features=40, hidden=200, length=80, batch=32),
+}

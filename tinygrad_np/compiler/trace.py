@@ -33,6 +33,11 @@ def _read_only(value: Any, unless: Any = None) -> Any:
     return frozen
 
 
+def _snapshot(array: Values) -> Values:
+    """A copy that is contiguous only if `array` is, since layouts are compared along with values."""
+    return array.copy() if array.flags.c_contiguous else np.stack([array, array], -1)[..., 0]
+
+
 def generator_state(generator: Generator) -> tuple[Any, ...]:
     return generator._twister.get_state(legacy=False), generator._fast.state, generator._spare_normal
 
@@ -54,7 +59,7 @@ class Tracer:
 
     def restore_inputs(self) -> list[tuple[Values, Values]]:
         """Undoes the kernel's writes and draws. Returns each array written to, after a copy of what it was left as."""
-        changes = [(array.copy(), array) for array, _ in self._overwritten]
+        changes = [(_snapshot(array), array) for array, _ in self._overwritten]
         for array, before in reversed(self._overwritten):
             array[...] = before
         for stream, before in reversed(self.streams):

@@ -65,12 +65,12 @@ def _runs(count: int, cells: int, window: int) -> list[slice]:
 class _Grid:
     """Zeroed memory for `count` images, with the views of it that the kernels need."""
 
-    def __init__(self, count: int, channels: int, bands: int, dtype: Any, at: Geometry) -> None:
+    def __init__(self, count: int, channels: int, bands: int, like: Any, at: Geometry) -> None:
         grid, taps, self.phases = _layout(at)
         self.band_shifts, taps = [shift for _, shift in taps[:: len(taps) // bands]], taps[: len(taps) // bands]
         self.at, self.shape, cells = at, (count, *grid), count * math.prod(grid)
         length = channels * cells
-        memory = np.zeros((*at.stride, length + taps[-1][1]), dtype)
+        memory = np.zeros((*at.stride, length + taps[-1][1]), like.dtype, like=like)
         self.images = memory[..., :length].reshape(*at.stride, channels, *self.shape)
         self.taps = [memory[phase][shift : shift + length].reshape(at.groups, -1, cells) for phase, shift in taps]
         self.spans = _runs(cells, 1, channels * len(taps))
@@ -102,7 +102,7 @@ class _Grid:
     def spread(self, y: Any) -> Any:
         """The transpose of `collect`."""
         groups, cells = self.at.groups, math.prod(self.shape)
-        bands = np.zeros((len(self.band_shifts), groups, y.shape[1] // groups * cells), y.dtype)
+        bands = np.zeros((len(self.band_shifts), groups, y.shape[1] // groups * cells), y.dtype, like=y)
         _copy(self._crop(bands[0]), y)
         for band, shift in zip(bands[1:], self.band_shifts[1:]):
             band[:, shift:] = bands[0, :, :-shift]
@@ -110,7 +110,7 @@ class _Grid:
 
 
 def _copy(target: Any, source: Any) -> None:
-    if target.size and target.strides[-1] == source.strides[-1] == target.itemsize:
+    if type(target) is np.ndarray and target.size and target.strides[-1] == source.strides[-1] == target.itemsize:
         row = f"V{target.shape[-1] * target.itemsize}"  # NumPy copies a short row three times faster as one element
         target, source = target.view(row), source.view(row)
     target[...] = source
@@ -125,7 +125,7 @@ def _grids(x: Any, filters: int, at: Geometry) -> Iterator[tuple[slice, _Grid]]:
     bands = _bands(x.shape[1], filters, at)
     height = x.shape[1] * math.prod(at.kernel) // bands + filters * bands
     for images in _runs(len(x), math.prod(_layout(at)[0]), height):
-        yield images, _Grid(images.stop - images.start, x.shape[1], bands, x.dtype, at)
+        yield images, _Grid(images.stop - images.start, x.shape[1], bands, x, at)
 
 
 def _filters(weight: Any, at: Geometry) -> Any:
@@ -140,9 +140,9 @@ def _filters(weight: Any, at: Geometry) -> Any:
 
 
 def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
-    y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype), _filters(weight, at)
+    y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype, like=x), _filters(weight, at)
     for images, grid in _grids(x, len(weight), at):
-        products = np.empty((*filters.shape[:2], math.prod(grid.shape)), x.dtype)
+        products = np.empty((*filters.shape[:2], math.prod(grid.shape)), x.dtype, like=x)
         for span, columns in grid.columns(x[images]):
             np.matmul(filters, columns, out=products[..., span])
         _copy(y[images], grid.collect(products, bias))
@@ -152,7 +152,7 @@ def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
 def find_weight(x: Any, y: Any, at: Geometry) -> Any:
     count, width = y.shape[1] // at.groups, x.shape[1] // at.groups
     bands = _bands(width, count, at)
-    filters = np.zeros((at.groups, math.prod(at.kernel) // bands, width, bands, count), x.dtype)
+    filters = np.zeros((at.groups, math.prod(at.kernel) // bands, width, bands, count), x.dtype, like=x)
     for images, grid in _grids(x, y.shape[1], at):
         responses = grid.spread(y[images])
         for span, columns in grid.columns(x[images]):
@@ -161,7 +161,8 @@ def find_weight(x: Any, y: Any, at: Geometry) -> Any:
 
 
 def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
-    x, filters = np.empty((len(y), weight.shape[1] * at.groups, *at.size), y.dtype), _filters(weight, at)
+    x = np.empty((len(y), weight.shape[1] * at.groups, *at.size), y.dtype, like=y)
+    filters = _filters(weight, at)
     product = np.multiply if filters.shape[1] == 1 else np.matmul  # with one filter the same, and much faster
     for images, grid in _grids(x, y.shape[1], at):
         responses = grid.spread(y[images])

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Op, apply, state
+from ...core import Op, apply, run, state, wrap
 from ...ops.arguments import Shape, cast, require_floating
-from .resampling import Blend, adaptive_average, adaptive_windows, resample, spatially_named
+from .resampling import Blend, adaptive_average, adaptive_windows, pad_with, resample, spatially_named
 from .spatial import CACHE_ELEMENTS, Sizes, blocks, per_dim, repeated, spatial_size
 
 __all__ = [
@@ -21,6 +23,8 @@ __all__ = [
 ]  # fmt: skip
 
 OutputSize = int | Sequence[int | None]  # None keeps the input's size
+Settings = tuple[tuple[Any, ...], ...]  # for each dim, the arguments of a function that gives its windows
+_MOST_SLICES = 49
 
 
 def _sliding_windows(length: int, kernel: int, stride: int, padding: int, dilation: int, ceil_mode: bool) -> Any:
@@ -38,7 +42,7 @@ def _sliding_windows(length: int, kernel: int, stride: int, padding: int, dilati
 
 def _sliding(
     size: Shape, kernel_size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
-) -> tuple[tuple[Any, ...], ...]:
+) -> Settings:
     """The arguments of `_sliding_windows` for each dim."""
     dims = len(size)
     kernel = per_dim("kernel_size", kernel_size, dims, 1)
@@ -60,7 +64,7 @@ def _adaptive(size: Shape, output_size: OutputSize) -> tuple[tuple[int, int], ..
 
 
 @functools.lru_cache(maxsize=16)
-def _window_table(windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
+def _window_table(windows: Any, settings: Settings) -> Any:
     """(tap, *output): the places in a flattened plane that each window holds. Padding repeats one of the others."""
     table = np.zeros(1, np.int64)
     for each in settings:
@@ -71,24 +75,53 @@ def _window_table(windows: Any, settings: tuple[tuple[Any, ...], ...]) -> Any:
     return table
 
 
-def _find_largest(x: Any, windows: Any, settings: tuple[tuple[Any, ...], ...], locate: bool) -> Any:
-    """Each window's largest value, or NaN. With `locate`: where it first occurs in the flattened `x`."""
-    table, area = _window_table(windows, settings), math.prod(x.shape[-len(settings) :])
-    planes = x.reshape(-1, area)
-    out = np.empty((len(planes), table[0].size), np.int64 if locate else x.dtype)
-    for block in blocks(len(planes), table.size, CACHE_ELEMENTS // 2):
-        places, rank = _block_table(windows, settings, block.stop - block.start)
+def _taps_by_table(planes: Any, windows: Any, settings: Settings) -> Iterator[tuple[Any, ...]]:
+    """For each block of planes: stacks of what its windows hold, of how far each place is from an end, and that end."""
+    area = math.prod(planes.shape[1:])
+    for block in blocks(len(planes), _window_table(windows, settings).size, CACHE_ELEMENTS // 2):
+        places, ranks = _block_table(windows, settings, block.stop - block.start)
         values = planes[block].take(places, mode="wrap")  # they are in range, and this mode is the fastest
-        found = values.max(0)
-        if locate:
-            wins = (values == found) | (values != values) if np.isnan(found).any() else values == found
-            found = np.subtract(block.stop * area, (wins * rank).max(0), dtype=np.int64)
-        out[block].reshape(-1)[...] = found
-    return out.reshape(x.shape[: -len(settings)] + table.shape[1:])
+        yield block, [values], [ranks], block.stop * area
+
+
+def _taps_by_slices(planes: Any, windows: Any, settings: Settings) -> Iterator[tuple[Any, ...]]:
+    """The same with a strided slice for each tap. NumPy is slow on their short rows, but they compile to one loop."""
+    table, area = _window_table(windows, settings), math.prod(planes.shape[1:])
+    pads, slices = [], []
+    for count, (length, kernel, stride, padding, dilation, _) in zip(table.shape[1:], settings):
+        reach = (count - 1) * stride + 1
+        pads.append((padding, max(reach + (kernel - 1) * dilation - padding - length, 0)))
+        slices.append([slice(tap * dilation, tap * dilation + reach, stride) for tap in range(kernel)])
+    padded = pad_with(planes, ((0, 0), *pads), -np.inf) if np.any(pads) else planes
+    ends = np.arange(1, len(planes) + 1).reshape(-1, *[1] * len(settings)) * area
+    ranks = (area - table[:, None, None]).astype(np.promote_types(np.min_scalar_type(area), np.uint32))
+    yield slice(None), [padded[(None, ..., *tap)] for tap in itertools.product(*slices)], ranks, ends
+
+
+def _peak(stacks: Iterable[Any]) -> Any:
+    return functools.reduce(np.maximum, [each.max(0) for each in stacks])
+
+
+def _find_largest(x: Any, windows: Any, settings: Settings, locate: bool) -> tuple[Any, Any]:
+    """Each window's largest value, or NaN. With `locate`, also where it first occurs in the flattened `x`."""
+    (taps, *size), dims = _window_table(windows, settings).shape, len(settings)
+    planes, is_eager = x.reshape(-1, *x.shape[-dims:]), type(x) is np.ndarray
+    by_slices = not is_eager and windows is _sliding_windows and taps <= _MOST_SLICES and x.dtype.kind == "f"
+    out = np.empty((*x.shape[:-dims], *size), x.dtype, like=x)
+    places = np.empty(out.shape, np.int64, like=x) if locate else None
+    for block, stacks, ranks, end in (_taps_by_slices if by_slices else _taps_by_table)(planes, windows, settings):
+        found = _peak(stacks)
+        out.reshape(len(planes), -1)[block].reshape(found.shape)[...] = found
+        if places is not None:
+            has_nan = not is_eager or np.isnan(found).any()
+            wins = [(each == found) | (each != each) if has_nan else each == found for each in stacks]
+            here = places.reshape(len(planes), -1)[block].reshape(found.shape)
+            np.subtract(np.int64(end), _peak(map(operator.mul, wins, ranks)), out=here)
+    return out, places
 
 
 @functools.lru_cache(maxsize=16)
-def _block_table(windows: Any, settings: tuple[tuple[Any, ...], ...], planes: int) -> tuple[Any, Any]:
+def _block_table(windows: Any, settings: Settings, planes: int) -> tuple[Any, Any]:
     """The table for several planes in a row, as (tap, output); and how far from their end each place lies."""
     table, area = _window_table(windows, settings), math.prod(each[0] for each in settings)
     places = (table.reshape(len(table), 1, -1) + np.arange(planes)[:, None] * area).reshape(len(table), -1)
@@ -96,34 +129,34 @@ def _block_table(windows: Any, settings: tuple[tuple[Any, ...], ...], planes: in
 
 
 def _scatter(values: Any, places: Any, size: Shape) -> Any:
-    out = np.zeros(size, values.dtype)
+    out = np.zeros(size, values.dtype, like=values[...])
     np.add.at(out.reshape(-1), places.reshape(-1), values.reshape(-1))
     return out
 
 
-_largest = Op("max_pool", _find_largest)
 _pick: Op = Op(
     "take", lambda x, places: x.take(places, mode="wrap"), x=lambda g, places, shape: _unpick(g, places, shape)
 )
 _unpick: Op = Op("max_unpool", _scatter, values=lambda g, places: _pick(g, places))
+_largest = Op("max_pool", lambda x, places, found: found, **_pick.rules)  # `_pick`, with its result at hand
 
 
 def _pool_largest(op: Op, input: Tensor, windows: Any, settings: Any, return_indices: bool) -> Any:
-    if not (return_indices or (input.requires_grad and state.grad_enabled)):
-        return apply(_largest, input, windows, settings, False)
-    places = apply(_largest, input, windows, settings, True)
-    out = apply(op, input, places)
+    locate = return_indices or (input.requires_grad and state.grad_enabled)
+    found, places = run(_find_largest, input._array, windows, settings, locate)
+    places = wrap(places) if locate else None
+    out = apply(op, input, places, wrap(found))
     return (out, places % math.prod(each[0] for each in settings)) if return_indices else out
 
 
 def _max_pool(dims: int, input: Tensor, *settings: Any, return_indices: bool) -> Any:
-    op = spatially_named(_pick, "max_pool", dims, "WithIndices")
+    op = spatially_named(_largest, "max_pool", dims, "WithIndices")
     windows = _sliding(spatial_size(op.name, input, dims), *settings)
     return _pool_largest(op, input, _sliding_windows, windows, return_indices)
 
 
 def _adaptive_max_pool(dims: int, input: Tensor, output_size: OutputSize, return_indices: bool) -> Any:
-    op = spatially_named(_pick, "adaptive_max_pool", dims)
+    op = spatially_named(_largest, "adaptive_max_pool", dims)
     windows = _adaptive(spatial_size(op.name, input, dims), output_size)
     return _pool_largest(op, input, adaptive_windows, windows, return_indices)
 

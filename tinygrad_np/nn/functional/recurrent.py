@@ -115,7 +115,13 @@ def _turned(x: Array) -> Array:
 def _results(states: list[Array], c: Array) -> Array:
     """An op has one result: each h, and then c if there is one, stacked as (batch, feature) matrices."""
     parts = [each.mT for each in (states if c is None else [*states, c])]
-    return stack(parts) if is_tensor(parts[0]) else np.array(parts)
+    if type(parts[0]) is np.ndarray:
+        return np.array(parts)  # faster than np.stack
+    return (
+        stack(parts)
+        if is_tensor(parts[0])
+        else np.stack(parts, out=np.empty_like(states[0], shape=(len(parts), *parts[0].shape), order="C"))
+    )
 
 
 def _step(sums: Array, h: Array, c: Array, mode: str) -> Any:

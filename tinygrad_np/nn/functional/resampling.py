@@ -70,16 +70,17 @@ def resample(name: str, input: Tensor, blends: Sequence[Blend]) -> Tensor:
     return apply_wide(spatially_named(_resample, name, len(blends)), input, tuple(blends), False)
 
 
-def _pad_with(x: Any, pairs: tuple[tuple[int, int], ...], value: Any) -> Any:
+def pad_with(x: Any, pairs: tuple[tuple[int, int], ...], value: Any) -> Any:
     size = [before + n + after for n, (before, after) in zip(x.shape, pairs)]
     kept = x[tuple(slice(max(-before, 0), max(n + after, 0)) for n, (before, after) in zip(x.shape, pairs))]
-    out = np.full(size, value, x.dtype)
+    out = np.empty(size, x.dtype, like=x)
+    out.fill(value)
     out[tuple(slice(max(before, 0), max(before, 0) + n) for n, (before, _) in zip(kept.shape, pairs))] = kept
     return out
 
 
 _constant_pad: Op = Op(
-    "constant_pad_nd", _pad_with, x=lambda g, pairs: _constant_pad(g, tuple((-a, -b) for a, b in pairs), 0)
+    "constant_pad_nd", pad_with, x=lambda g, pairs: _constant_pad(g, tuple((-a, -b) for a, b in pairs), 0)
 )
 _PADDINGS = {"reflect": "reflection_pad", "replicate": "replication_pad", "circular": "circular_pad"}
 
