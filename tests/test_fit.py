@@ -291,3 +291,31 @@ def test_progress_bar_and_plot(capsys, tmp_path):
     lines = history.plot("Accuracy", tmp_path / "curves.png").lines
     assert [list(line.get_ydata()) for line in lines] == [history["accuracy"], history["val_accuracy"]]
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.extras
+def test_validation_frames_are_matched_by_column_name():
+    import pandas as pd
+
+    x, y = pd.DataFrame(X, columns=list("abc")), pd.DataFrame(X[:, :2], columns=list("uv"))
+    model = nn.Linear(3, 2)
+    history = fit(model, (x, y), "MeanSquareError", validation_data=(x[list("cab")], y[list("vu")]))
+    assert history["val_loss"] == pytest.approx([evaluate(model, (x, y), "MeanSquareError")["loss"]])
+    with pytest.raises(ValueError, match=r"validation X has the new columns \['d'\]"):
+        fit(model, (x, y), "MeanSquareError", validation_data=(x.assign(d=0), y))
+
+
+@pytest.mark.extras
+def test_nullable_integers_are_indices_and_a_column_of_vectors_is_a_table():
+    import pandas as pd
+
+    embedding, linear = nn.Embedding(3, 2), nn.Linear(3, 2)
+    indices = pd.DataFrame({"user": Y, "item": Y[::-1]}, dtype="Int64")
+    assert predict(embedding, indices).tolist() == embedding.weight[tg.tensor(indices.to_numpy(int))].tolist()
+    assert predict(linear, pd.Series(list(X), index=range(5, 38))).tolist() == predict(linear, X).tolist()
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Conv1d(2, 1, 2), lambda: nn.Sequential(nn.Flatten(), nn.Linear(4, 1))])
+def test_integer_pixels_become_floats_for_a_layer_that_needs_them(make):
+    model, pixels = make(), np.arange(12, dtype=np.uint8).reshape(3, 2, 2)
+    assert predict(model, pixels).tolist() == model(tg.tensor(pixels).float()).tolist()

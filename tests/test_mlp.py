@@ -1,4 +1,5 @@
 import decimal
+import enum
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -341,3 +342,28 @@ def test_decision_boundary(tmp_path):
     np.testing.assert_array_equal(ax.collections[-1].get_offsets(), X[SIDE == 1])
     plot_decision_boundary(trained(X, SIDE, Dense(1), "MeanSquareError"), X, SIDE, tmp_path / "values.png")
     assert (tmp_path / "values.png").exists()
+
+
+Side = enum.Enum("Side", {"LEFT": "l", "RIGHT": "r"}, type=str)
+
+
+@pytest.mark.parametrize("labels", [[list(Side)[at] for at in SIDE], np.array(["l", "r"], "T")[SIDE]])
+def test_other_kinds_of_text_are_labels_too(labels):
+    assert trained(X, labels, epochs=10).predict(X).tolist() == list(labels)
+
+
+def test_a_bare_row_is_refused_with_the_way_to_pass_it():
+    with pytest.raises(ValueError, match=r"for a single row, pass \[row\]"):
+        trained().predict(X[0])
+
+
+@pytest.mark.extras
+def test_resuming_on_reordered_columns_or_other_labels_is_refused(tmp_path):
+    import pandas as pd
+
+    frame, path, mlp = pd.DataFrame(X, columns=["a", "b"]), tmp_path / "run.pt", model(seed=1)
+    model().fit(frame, SIDE, callbacks=ModelCheckpoint(path))
+    for data, words in ((frame[["b", "a"]], SIDE), r"columns \['a', 'b'\]"), ((frame, SIDE + 1), "labels"):
+        with pytest.raises(ValueError, match=f"was trained with the {words}"):
+            mlp.fit(*data, epochs=2, resume_from=path)
+    assert weights(mlp) == weights(model(seed=1))

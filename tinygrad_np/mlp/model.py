@@ -15,8 +15,9 @@ from ..ops.creation import zeros
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from ..random import Generator, get_rng_state, set_rng_state
-from ..train.arrays import Values, as_array, check_rows
+from ..train.arrays import Values, as_array, check_rows, column_names, read_table
 from ..train.batches import count, float_dtype
+from ..train.callbacks import as_callbacks
 from ..train.history import Path
 from ..train.names import resolve
 from ..train.objective import LOSSES
@@ -24,7 +25,6 @@ from ..train.optimizers import optimizer_for
 from ..train.tally import Metric, listed
 from . import saving
 from .layers import Layer, build, check_next, widths
-from .tables import column_names, read_table
 from .tasks import (
     Classification,
     Regression,
@@ -141,17 +141,15 @@ class MultilayerPerceptron:
                 self._features(x_held, "validation X", columns),
                 task.encode(validation_data[1], "validation y"),
             )
-        hooks = [callbacks] if isinstance(callbacks, train.Callback) else list(callbacks or ())
         with self._own_random_numbers():
             return train.fit(
                 task.body, data, task, self.optimizer, epochs=epochs, batch_size=batch_size, metrics=self.metrics,
                 validation_data=validation_data, scheduler=self.scheduler, use_progress_bar=use_progress_bar,
-                callbacks=[*hooks, _Adopt(self, task, columns)], **options,
+                callbacks=[*as_callbacks(callbacks), _Adopt(self, task, columns)], **options,
             )  # fmt: skip
 
     def _features(self, X: Any, name: str, columns: list[str] | None) -> Values:
-        width = widths(self.layers)[0]
-        return read_table(X, name, width, columns, float_dtype(self.network)).reshape(-1, width)
+        return read_table(X, name, widths(self.layers)[0], columns, float_dtype(self.network))
 
     # Using the model
 
@@ -240,3 +238,12 @@ class _Adopt(train.Callback):
         self.mlp._task, self.mlp.columns, self.mlp.history = self.task, self.columns, run.history
 
     on_train_end = on_epoch_begin
+
+    def state_dict(self) -> dict[str, Any]:
+        labels = self.task.settings.get("labels")
+        return {"columns": self.columns, "labels": labels and list(map(str, labels))}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for what, ours in self.state_dict().items():
+            if ours and (theirs := state.get(what)) and ours != theirs:
+                raise ValueError(f"the checkpoint was trained with the {what} {theirs}, but this run has {ours}")

@@ -12,10 +12,9 @@ from .._tensor import Tensor
 from ..nn import functional as F
 from ..ops.creation import eye
 from ..ops.shape import cat
-from ..train.arrays import Values, as_array
+from ..train.arrays import Values, as_array, column_names, read_table
 from ..train.batches import float_dtype
 from ..train.objective import Loss, Objective, matched
-from .tables import column_names, read_table
 
 
 class Regression(Objective):
@@ -28,7 +27,7 @@ class Regression(Objective):
 
     def encode(self, y: Any, name: str) -> Values:
         columns = self.settings["columns"] if self.units > 1 else None
-        return read_table(y, name, self.units, columns, float_dtype(self.body)).reshape(-1, self.units)
+        return read_table(y, name, self.units, columns, float_dtype(self.body))
 
     def decode(self, output: Tensor) -> Values:
         return output.numpy().reshape(-1) if self.settings["is_flat"] else output.numpy()

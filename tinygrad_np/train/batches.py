@@ -15,7 +15,9 @@ from ..dtypes import get_default_dtype
 from ..ops.shape import cat
 from ..utils.data import DataLoader, Dataset
 from ..utils.data.sampler import draw_seed
-from .arrays import Values, as_numbers, check_rows
+from .arrays import Values, as_numbers, check_rows, column_names
+
+_NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
 
 
 class ArrayBatches:
@@ -45,21 +47,26 @@ def float_dtype(model: nn.Module) -> np.dtype[Any]:
     return next((each.dtype for each in model.parameters() if each.is_floating_point()), get_default_dtype()).dtype
 
 
-def as_inputs(model: nn.Module, x: Any, name: str = "X") -> Values:
-    """Floats take the model's dtype. Integers may be indices, so they stay, unless a Linear layer gets them."""
-    first = model
-    while isinstance(first, nn.Sequential) and len(first):
-        first = first[0]
-    return as_numbers(x, name, float_dtype(model), keep_integers=not isinstance(first, nn.Linear))
+def as_inputs(model: nn.Module, x: Any, name: str = "X", columns: list[str] | None = None) -> Values:
+    """Floats take the model's dtype. Integers may be indices, so they stay, unless the first layer needs floats."""
+    first = next((each for each in model.modules() if not isinstance(each, nn.Sequential | nn.Flatten)), None)
+    return as_numbers(x, name, float_dtype(model), columns, keep_integers=not isinstance(first, _NEED_FLOATS))
 
 
-def as_batches(model: nn.Module, data: Any, batch_size: int, shuffle: bool, prefix: str = "") -> Iterable[Any]:
-    batch_size = count("batch_size", batch_size)
-    if isinstance(data, tuple) or isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape"):
+def _is_pair(data: Any) -> bool:
+    return isinstance(data, tuple) or isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape")
+
+
+def as_batches(model: nn.Module, data: Any, batch_size: int, shuffle: bool, validates: Any = None) -> Iterable[Any]:
+    """For validation data, `validates` is the training data, whose named columns set the order."""
+    batch_size, prefix = count("batch_size", batch_size), "" if validates is None else "validation "
+    if _is_pair(data):
         if len(data) != 2:
             raise ValueError(f"{prefix}data must be a pair (X, y), but it has {len(data)} parts")
-        x = as_inputs(model, data[0], f"{prefix}X")
-        y = as_numbers(data[1], f"{prefix}y", float_dtype(model), keep_integers=True)
+        x_columns, y_columns = map(column_names, validates) if _is_pair(validates) else (None, None)
+        y_columns = y_columns if y_columns and len(y_columns) > 1 else None  # a lone target may have any name
+        x = as_inputs(model, data[0], f"{prefix}X", x_columns)
+        y = as_numbers(data[1], f"{prefix}y", float_dtype(model), y_columns, keep_integers=True)
         check_rows(x, y, prefix)
         return ArrayBatches(x, y, batch_size, shuffle)
     if isinstance(data, Dataset):

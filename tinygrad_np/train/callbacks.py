@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from typing import TYPE_CHECKING, Any
 
 from ..optim.lr_scheduler.base import one_of
@@ -45,6 +45,14 @@ class Callback:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+
+
+def as_callbacks(given: Callback | Iterable[Callback] | None) -> list[Callback]:
+    callbacks = [given] if isinstance(given, Callback) else list(given or ())
+    for each in callbacks:
+        if not isinstance(each, Callback):
+            raise TypeError(f"callbacks must be instances of train.Callback, got {each!r}")
+    return callbacks
 
 
 class _Watcher(Callback):

@@ -84,15 +84,15 @@ def resume(run: Run, path: Path) -> None:
     if saved["kinds"] != _kinds(run):
         raise ValueError(f"{path} is of a run with {saved['kinds']}, but this one has {_kinds(run)}")
     copy.deepcopy(run.optimizer).load_state_dict(saved["optimizer"])  # fails, if it must, while nothing has changed
+    for key, callback in _callbacks(run).items():  # before the model, since one may refuse
+        if key in saved["callbacks"]:
+            callback.load_state_dict(saved["callbacks"][key])
     run.model.load_state_dict(saved["model"])
     run.optimizer.load_state_dict(saved["optimizer"])
     if run.scheduler:
         run.scheduler.load_state_dict(saved["scheduler"])
     run.history.update(saved["history"])
     run.history.seconds = saved["seconds"]
-    for key, callback in _callbacks(run).items():
-        if key in saved["callbacks"]:
-            callback.load_state_dict(saved["callbacks"][key])
     for generator, state in zip(_generators(run), saved["generators"]):
         generator.set_state(state)
     np.random.set_state(saved["numpy_random"])

@@ -19,7 +19,7 @@ from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import checkpoint
 from .batches import as_batches, as_inputs, count, pairs, without_lone_row
-from .callbacks import Callback, ModelCheckpoint, ProgressBar, log
+from .callbacks import Callback, ModelCheckpoint, ProgressBar, as_callbacks, log
 from .history import History, Path
 from .names import resolve
 from .objective import METRICS, Loss, Objective
@@ -56,16 +56,12 @@ def fit(
 
     `resume_from` is a file of ModelCheckpoint's, and its epochs count towards `epochs`.
     """
-    hooks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or ())
-    for each in hooks:
-        if not isinstance(each, Callback):
-            raise TypeError(f"callbacks must be instances of train.Callback, got {each!r}")
-    hooks += [ProgressBar()] if use_progress_bar else []
+    hooks = as_callbacks(callbacks) + ([ProgressBar()] if use_progress_bar else [])
     run = Run(
         model,
         _as_objective(loss),
         as_batches(model, data, batch_size, shuffle),
-        None if validation_data is None else as_batches(model, validation_data, batch_size, False, "validation "),
+        None if validation_data is None else as_batches(model, validation_data, batch_size, False, validates=data),
         count("epochs", epochs, 0),
         keyed(metrics),
         sorted(hooks, key=lambda each: isinstance(each, ModelCheckpoint)),  # last, to save what the others changed
