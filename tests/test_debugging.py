@@ -230,3 +230,20 @@ def test_every_op_passes_fast_mode_and_draws_when_watched(sample):
         watched = outputs()
     source = viz.make_dot(watched, show_values=True, show_grads=True).source
     assert "no grad yet" in source and "not watched" not in source
+
+
+def test_a_forward_nan_is_blamed_even_if_another_op_is_the_first_to_return_one():
+    p = leaf(0, 1)
+    with detect_anomaly(), pytest.warns(RuntimeWarning):
+        entropy = (p * p.log()).sum()
+        with pytest.raises(RuntimeError, match="(?s)LogBackward0.*mul made the first NaN, in the forward pass"):
+            entropy.backward()
+
+
+def test_a_packed_sequence_is_one_example_input_and_a_shape_is_none():
+    lstm, packed = nn.LSTM(2, 3), nn.utils.rnn.pack_padded_sequence(tg.randn(3, 2, 2), [3, 2])
+    assert viz.summary(lstm, packed).layers[0].output_shapes[0] == (5, 3)
+    assert gradcheck(lstm, packed)
+    for shape in (3, 2), tg.Size([3, 2]):
+        with pytest.raises(TypeError, match=r"not its shape.*zeros\(3, 2\)"):
+            viz.summary(lstm, shape)

@@ -10,7 +10,7 @@ import threading
 import traceback
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,16 +58,17 @@ def _user_frames() -> Iterator[tuple[int, tuple[str, int, str, None]]]:
             yield level + 1, (frame.f_code.co_filename, line, frame.f_code.co_name, None)
 
 
-def _nan_cause(source: Any) -> str | None:
-    site = _sites.get(source) if isinstance(source, Node) else None
-    return site.nan_cause if site else None
+def _nan_cause(sources: Iterable[Any]) -> str | None:
+    """Where the NaN comes from, for the first of these nodes whose result holds one."""
+    sites = (_sites[each] for each in sources if isinstance(each, Node) and each in _sites)
+    return next((site.nan_cause for site in sites if site.nan_cause), None)
 
 
 def _note_site(op: Op, args: tuple[Any, ...], result: Tensor) -> None:
     frames = dict(itertools.islice(_user_frames(), _FRAMES))
     site = _Site(list(frames.values()), None)
     if _mode.check_nan and _has_nan(result):
-        cause = next(filter(None, map(_nan_cause, result._node.inputs if result._node else ())), None)
+        cause = _nan_cause(result._node.inputs if result._node else ())
         given = next((at for at, arg in enumerate(args) if _has_nan(arg)), None)
         if given is None:
             cause = f"{op.name} made the first NaN, in the forward pass, at:\n{site}"
@@ -112,13 +113,15 @@ class _CheckingPass(BackwardPass):
             raise RuntimeError("The gradient given to the backward pass holds nan values.")
         output = next(at for at, source in enumerate(node.inputs) if source is target)
         lines = [f"Function '{node.name()}' returned nan values in its {output}th output."]
-        if cause := _nan_cause(node) or next(filter(None, map(_nan_cause, node.inputs)), None):
+        if cause := _nan_cause([node, *node.inputs]):
             lines.append(cause)
-            if not any(map(_nan_cause, self.roots)):
+            if not _nan_cause(self.roots):
                 lines.append(
                     "A later op such as where() hid it from the result, but its gradient is 0 * NaN. "
                     "Make the op's input safe, as in where(ok, x, 1).sqrt()."
                 )
+        elif cause := _nan_cause(self.roots):
+            lines += [cause, self._where(node)]
         else:
             lines += [f"{node.op.name} made the first NaN, in the backward pass.", self._where(node)]
         raise RuntimeError("\n".join(lines))
@@ -131,7 +134,7 @@ class _CheckingPass(BackwardPass):
 
     def _finish_leaves(self, leaves: dict[Any, Array]) -> None:
         self.node = None
-        if _mode.check_nan and (cause := next(filter(None, map(_nan_cause, self.roots)), None)):
+        if _mode.check_nan and (cause := _nan_cause(self.roots)):
             raise RuntimeError(f"The tensor to differentiate holds nan values.\n{cause}")
         super()._finish_leaves(leaves)
 

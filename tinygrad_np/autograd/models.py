@@ -45,7 +45,10 @@ def arguments(inputs: Any, model: Module) -> tuple[list[Any], dict[str, Any]]:
 
     if isinstance(inputs, Mapping):
         return [], {name: copied(value) for name, value in inputs.items()}
-    return list(map(copied, inputs if isinstance(inputs, tuple) else (inputs,))), {}
+    args = inputs if type(inputs) is tuple else (inputs,)  # a named tuple, such as a PackedSequence, is one argument
+    if isinstance(inputs, tuple) and inputs and all(type(each) is int for each in inputs):
+        raise TypeError(f"expected an example input, not its shape: pass a tensor such as zeros{tuple(inputs)}")
+    return list(map(copied, args)), {}
 
 
 @contextlib.contextmanager
