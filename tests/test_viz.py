@@ -463,3 +463,12 @@ def test_gradient_flow_plots_each_layer_and_marks_faults(tmp_path):
     np.testing.assert_allclose(lines["root mean square"].get_ydata(), [np.nan, 0.5, np.nan])
     assert [list(lines[fault].get_xdata()) for fault in ("dead", "NaN")] == [[0], [2]]
     assert (tmp_path / "flow.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_recurrent_layer_is_one_node_beside_its_parameters():
+    lstm = nn.LSTM(2, 3, batch_first=True)
+    dot = viz.draw_model(lstm, tg.ones(4, 5, 2), loss=lambda out: out[0].sum())
+    assert only(dot, "LSTM")[0] == "LSTM float32 [4, 5, 3]"
+    names = ["input", "LSTM", "sum", "loss", *dict(lstm.named_parameters())]
+    assert sorted(label.split()[0] for label in labels(dot)) == sorted(names)
+    assert len(labels(viz.draw_model(nn.GRUCell(2, 3), tg.ones(4, 2)))) == 7

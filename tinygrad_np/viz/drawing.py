@@ -72,13 +72,9 @@ def _drawing(
         hint = "; to draw a model, use draw_model(model, example_input)" if isinstance(outputs, Module) else ""
         raise TypeError(f"expected a tensor, or a list, tuple or dict of them, got {type(outputs).__name__}{hint}")
     ops, ends = read_graph(named, Request(known, show_values, show_grads, leaf_grads))
-    if depth is not None:
-        if ops and not any(op.call for op in ops):
-            raise ValueError(
-                "depth needs to know the modules: use draw_model(), or run inside `with viz.watch(model):`"
-            )
-        ops = collapse(ops, ends, depth)
-    return to_dot(compose(ops, ends, fold, max_nodes), rankdir)
+    if depth is not None and ops and not any(op.call for op in ops):
+        raise ValueError("depth needs to know the modules: use draw_model(), or run inside `with viz.watch(model):`")
+    return to_dot(compose(collapse(ops, ends, depth), ends, fold, max_nodes), rankdir)
 
 
 def make_dot(outputs: Any, params: Params = None, **options: Unpack[Options]) -> Drawing:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .. import nn
 from .calls import Call
 from .graph import Edge, Vertex
 from .statistics import Statistics, pooled
@@ -15,22 +16,29 @@ from .statistics import Statistics, pooled
 MIN_TURNS, MIN_PARALLEL_TURNS, MIN_OPS = 3, 6, 8  # less than this is clearer written out
 MAX_PERIOD = 500  # ops or modules in a repeated block
 _MAX_MISSES = 8  # like ops that are wired differently this often in a row are no repetition
+_RECURRENT = nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell
 
 
-def collapse(ops: list[Vertex], ends: list[Vertex], depth: int) -> list[Vertex]:
-    """Replaces the ops of each module at `depth` by one vertex, which takes in its parameters and constants."""
+def collapse(ops: list[Vertex], ends: list[Vertex], depth: int | None) -> list[Vertex]:
+    """Replaces the ops of each module at `depth` by one vertex, which takes in its parameters and constants.
 
-    def call_at_depth(vertex: Vertex) -> Call | None:
-        return vertex.call.path[depth] if vertex.call and len(vertex.call.path) > depth else None
+    Above that depth a recurrent layer is one vertex too, beside its parameters: its ops mostly arrange memory.
+    """
+
+    def collapsed_call(vertex: Vertex) -> Call | None:
+        path = vertex.call.path if vertex.call else ()
+        if depth is not None and len(path) > depth:
+            return path[depth]
+        return path[-1] if path and type(path[-1].module) in _RECURRENT else None
 
     kept: list[Vertex] = []
     inside: dict[Vertex, Vertex] = {}
-    for call, group in itertools.groupby(ops, call_at_depth):
+    for call, group in itertools.groupby(ops, collapsed_call):
         members = list(group)
         if call is None:
             kept += members
             continue
-        own = set(call.module.parameters())
+        own = set(call.module.parameters() if len(call.path) - 1 == depth else ())
         sources = dict.fromkeys(edge.source for member in members for edge in member.edges)
         grads = [each.grad for each in sources if each.tensor in own and isinstance(each.grad, Statistics)]
         result = next((each for each in reversed(members) if each.shape in call.shapes[:1]), members[-1])
