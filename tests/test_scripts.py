@@ -45,6 +45,16 @@ def test_deep_import_paths_give_the_same_objects(tmp_path):
     assert (done.stdout, done.stderr) == ("True True\n", "")
 
 
+def test_deep_paths_need_no_import(tmp_path):
+    source = """
+import torch
+from torch import nn
+print(isinstance(nn.BatchNorm2d(1), nn.modules.batchnorm._BatchNorm), issubclass(nn.Conv2d, nn.modules.conv._ConvNd))
+print(nn.modules.activation.MultiheadAttention is nn.MultiheadAttention, torch.optim.adamw.AdamW is torch.optim.AdamW)
+"""
+    assert run(tmp_path, source).stdout == "True True\nTrue True\n"
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [

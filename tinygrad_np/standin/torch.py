@@ -53,3 +53,5 @@ class _Importer:
 
 sys.meta_path.insert(0, _Importer())
 sys.modules[__name__] = tinygrad_np
+for _path in _MOVED:  # PyTorch imports these itself, so scripts say `nn.modules.conv.Conv2d` with no import
+    importlib.import_module(f"torch.{_path}")

@@ -11,3 +11,8 @@ from .normalization import *
 from .pooling import *
 from .recurrent import *
 from .transformer import *
+
+# Private in PyTorch too, but scripts subclass them and test for them.
+from .convolution import _ConvNd as _ConvNd  # isort: skip
+from .loss import _Loss as _Loss  # isort: skip
+from .normalization import _BatchNorm as _BatchNorm  # isort: skip

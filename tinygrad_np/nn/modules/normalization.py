@@ -140,11 +140,8 @@ class LayerNorm(_Norm):
         dtype: dtypes.dtype | None = None,
     ) -> None:
         super().__init__()
-        self.normalized_shape, self.eps, self.elementwise_affine = (
-            integers((normalized_shape,)),
-            eps,
-            elementwise_affine,
-        )
+        self.normalized_shape = integers((normalized_shape,))
+        self.eps, self.elementwise_affine = eps, elementwise_affine
         self._add_affine(self.normalized_shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:

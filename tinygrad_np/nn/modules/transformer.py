@@ -73,9 +73,8 @@ class _Layer(Module):
         self, x: Tensor, attention: Module, memory: Tensor | None, mask: Mask, padding: Mask, causal: bool
     ) -> Any:
         seen = x if memory is None else memory
-        return attention(x, seen, seen, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=causal)[
-            0
-        ]
+        options = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": causal}
+        return attention(x, seen, seen, need_weights=False, **options)[0]
 
     def _feed_forward(self, x: Tensor) -> Any:
         return self.linear2(self.dropout(self.activation(self.linear1(x))))
