@@ -365,7 +365,7 @@ OBSTACLES = {
     "print": lambda run, loss: print("step") or loss,
     "write": lambda run, loss: sys.stderr.write("") and loss or loss,
     "time": lambda run, loss: loss * (time.time() > 0),
-    "time|getpid|acquire|get_ident|__exit__": lambda run, loss: logging.getLogger("test").error("step") or loss,
+    "it calls": lambda run, loss: logging.getLogger("test").error("step") or loss,
     r"changes run\.log": lambda run, loss: run.log.append(1) or loss,
     r"changes run\.calls": count_calls,
     r"np\.random": lambda run, loss: loss * np.random.rand(),
