@@ -34,7 +34,7 @@ _VALUES = (int, float, complex, str, bytes, range, frozenset, np.generic, np.dty
 _FIXED = (
     type(None), type(...), bool, slice, enum.Enum, re.Pattern, np.ufunc, type(np.sum), Op, dtypes.dtype, Generator,
     types.CodeType, types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType,
-    types.WrapperDescriptorType, types.GenericAlias, typing.TypeVar, types.UnionType, type(collections.namedtuple("_", "x").x),  # type: ignore[attr-defined]
+    types.WrapperDescriptorType, types.GenericAlias, types.UnionType, typing.TypeVar, type(vars(Place)["line"]),
 )  # fmt: skip
 _HOLDERS = {  # objects written in C, with the attributes that are all of their state
     types.MethodType: ("__self__", "__func__"),
