@@ -27,7 +27,7 @@ LEFT_OUT = {
     "More optimizers": "optim.SparseAdam optim.Rprop optim.ASGD optim.swa_utils",
     "More distributions": "distributions.MultivariateNormal distributions.Beta distributions.Gamma "
     "distributions.transforms",
-    "Tools": "profiler utils.tensorboard utils.checkpoint",
+    "Tools": "serialization.safe_globals profiler utils.tensorboard utils.checkpoint",
 }
 
 INTRODUCTION = """# API reference

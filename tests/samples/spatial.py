@@ -49,6 +49,8 @@ RESIZING = [
     op("F.interpolate", SIGNALS, 7, mode="linear", align_corners=True), op("F.interpolate", NO_IMAGES, 2),
     op("F.interpolate", T(1, 1, 2, 2, 2), 3, mode="trilinear"), layer("Upsample", (3,), SIGNALS),
     layer("Upsample", (None, 2), T(1, 1, 2, 2)), layer("Upsample", (None, (1.5, 0.7), "bilinear", False, True), ONE),
+    *(layer(f"{kind}Pad1d", (2,), T(2, 2, 3)) for kind in ("Zero", "Reflection", "Replication")),
+    *(layer(f"{kind}Pad2d", ((1, 2, 0, 1),), T(1, 2, 2, 3)) for kind in ("Zero", "Reflection", "Replication")),
     layer("Upsample", ((3, 1),), ONE, mode="bicubic", align_corners=True),
     layer("Unflatten", (1, (2, -1)), T(2, 4), view=True),
 ]  # fmt: skip

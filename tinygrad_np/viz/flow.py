@@ -22,7 +22,7 @@ def plot_gradient_flow(model: Module, path: str | PathLike[str] | None = None) -
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError('plot_gradient_flow() needs matplotlib: pip install "tinygrad_np[viz]"') from error
+        raise ImportError("plot_gradient_flow() needs matplotlib: install the extra tinygrad_np[viz]") from error
     if not isinstance(model, Module):
         raise TypeError(f"plot_gradient_flow() expects a Module, got {type(model).__name__}")
     layers = {

@@ -23,7 +23,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
             import pygraphviz
         except ImportError as error:
             raise ImportError(
-                'Rendering a graph needs pygraphviz: pip install "tinygrad_np[viz]". '
+                "Rendering a graph needs pygraphviz: install the extra tinygrad_np[viz]. "
                 "Without it, .source and files that end in .dot still work."
             ) from error
         graph, format = pygraphviz.AGraph(string=self.source), format or self.format

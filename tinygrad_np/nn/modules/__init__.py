@@ -8,6 +8,7 @@ from .linear import *
 from .loss import *
 from .module import *
 from .normalization import *
+from .padding import *
 from .pooling import *
 from .recurrent import *
 from .transformer import *
