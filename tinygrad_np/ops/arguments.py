@@ -24,6 +24,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _UNSUPPORTED_KEYWORDS = ("out", "layout", "memory_format", "names")
+_SPECIAL_KEYWORDS = {*_NUMPY_KEYWORDS, *_UNSUPPORTED_KEYWORDS}
 
 
 def public(function: Callable[P, R]) -> Callable[P, R]:
@@ -32,8 +33,8 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> R:
         try:
-            if not kwargs:
-                return function(*args)  # type: ignore[call-arg]
+            if not kwargs or _SPECIAL_KEYWORDS.isdisjoint(kwargs):
+                return function(*args, **kwargs)
             refuse(function.__name__, **{name: kwargs.pop(name) for name in _UNSUPPORTED_KEYWORDS if name in kwargs})
             return function(*args, **{_NUMPY_KEYWORDS.get(name, name): value for name, value in kwargs.items()})
         except AttributeError as error:

@@ -13,7 +13,7 @@ from ... import dtypes
 from ..._tensor import Tensor
 from ...core import Array, Op, apply
 from ...ops import normalizers, pointwise
-from ...ops.arguments import require_floating, require_same_dtype, require_tensor
+from ...ops.arguments import public, require_floating, require_same_dtype, require_tensor
 from ...ops.inplace import update
 from ...ops.pointwise import error_function, logistic, negative_part, positive_part, sigmoid, tanh
 from ...ops.selection import as_element, keep, select
@@ -170,11 +170,13 @@ def logsigmoid(input: Tensor) -> Tensor:
     return activate(_logsigmoid, input, False)
 
 
+@public
 def softsign(input: Tensor) -> Tensor:
     """x / (1 + |x|)."""
     return input / (input.abs() + 1)
 
 
+@public
 def tanhshrink(input: Tensor) -> Tensor:
     """x - tanh(x)."""
     return input - tanh(input)
@@ -195,6 +197,7 @@ _hardswish = Op(
 )
 
 
+@public
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """x limited to a range."""
     if min_val > max_val:
@@ -244,6 +247,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return activate(_softshrink, input, False, float(lambd))
 
 
+@public
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x above `threshold`, and `value` elsewhere."""
     settings = [as_element(each, input._array.dtype) for each in (threshold, value)]
@@ -257,11 +261,13 @@ def _softmax_dim(input: Tensor, dim: int | None) -> int:
     return dim
 
 
+@public
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
     """exp(x), scaled to sum to 1 along `dim`."""
     return normalizers.softmax(input, _softmax_dim(input, dim), dtype)
 
 
+@public
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:

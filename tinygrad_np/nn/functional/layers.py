@@ -11,7 +11,7 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype
-from ...ops.arguments import Shape, cast, refuse, require_floating, require_same_dtype, require_tensor
+from ...ops.arguments import Shape, cast, public, refuse, require_floating, require_same_dtype, require_tensor
 from ...ops.indexing import Region, check_indices, take
 from ...ops.inplace import update
 from ...ops.products import as_rows
@@ -125,6 +125,7 @@ def _embedding_slope(g: Array, index: Array, padding: int | None, frequency: Arr
 _embedding = Op("embedding", lambda weight, index, padding, frequency: take(weight, index), weight=_embedding_slope)
 
 
+@public
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -164,6 +165,7 @@ def _mark(index: Any, classes: int) -> Any:
 _one_hot = Op("one_hot", _mark)
 
 
+@public
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """Adds a last dim that is 1 at each value's index and 0 elsewhere."""
     if tensor._array.dtype != np.int64:

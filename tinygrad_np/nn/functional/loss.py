@@ -12,7 +12,7 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype, int64, uint8
-from ...ops.arguments import Shape, apply_wide, cast, promote, require_floating, require_same_dtype
+from ...ops.arguments import Shape, apply_wide, cast, promote, public, require_floating, require_same_dtype
 from ...ops.indexing import check_range, in_range
 from ...ops.normalizers import log_softmax_op
 from ...ops.pointwise import logistic, signum
@@ -104,6 +104,7 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
     return _reduced(losses, _checked(reduction))  # type: ignore[no-any-return]
 
 
+@public
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -116,6 +117,7 @@ def mse_loss(
     return _regression(_mse, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
 
+@public
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -128,6 +130,7 @@ def l1_loss(
     return _regression(_l1, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
 
+@public
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -143,6 +146,7 @@ def smooth_l1_loss(
     return _regression(_smooth_l1 if beta else _l1, input, target, float(beta), reduction, None)
 
 
+@public
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -189,6 +193,7 @@ def _binary(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: str,
     return apply_wide(_weighted.named(op.name), losses, weight, None, _checked(reduction))
 
 
+@public
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -202,6 +207,7 @@ def binary_cross_entropy(
     return _binary(_bce, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
 
+@public
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -219,6 +225,7 @@ def binary_cross_entropy_with_logits(
     return _binary(_bce_with_logits, cast(input, dtype), target, pos_weight, reduction, weight)
 
 
+@public
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -317,6 +324,7 @@ def _class_loss(
     return loss.reshape(target.shape if log_p.ndim > 1 else ()) if reduction == "none" and rows is not log_p else loss
 
 
+@public
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -331,6 +339,7 @@ def nll_loss(
     return _class_loss(require_floating("nll_loss", input), target, weight, ignore_index, reduction, 0)
 
 
+@public
 def cross_entropy(
     input: Tensor,
     target: Tensor,

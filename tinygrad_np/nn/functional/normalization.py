@@ -10,7 +10,17 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, unchanged
-from ...ops.arguments import Dims, Shape, apply_wide, integers, promote, require_floating, require_same_dtype
+from ...ops.arguments import (
+    Dims,
+    Shape,
+    apply_wide,
+    integers,
+    promote,
+    public,
+    refuse,
+    require_floating,
+    require_same_dtype,
+)
 from ...ops.kernels import SHORT
 from ...ops.reduction import average, count, total
 
@@ -85,6 +95,7 @@ def _blend(running: Any, batch: Any, momentum: float, correction: float) -> None
     running += batch.reshape(-1) * (momentum * correction)
 
 
+@public
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -153,6 +164,7 @@ def trailing_dims(name: str, input: Tensor, normalized_shape: Sequence[int], *we
     return tuple(range(ndim - len(shape), ndim))
 
 
+@public
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -165,6 +177,7 @@ def layer_norm(
     return apply_wide(_layer_norm, input.contiguous(), weight, bias, dims, float(eps), False)
 
 
+@public
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
@@ -194,6 +207,7 @@ _rms_norm = Op(
 )
 
 
+@public
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
@@ -203,6 +217,7 @@ def rms_norm(
     return apply_wide(_rms_norm, input.contiguous(), weight, dims, float(eps))
 
 
+@public
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`. A norm counts as at least `eps`."""
     x1, x2 = promote(x1, x2)
@@ -214,6 +229,8 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return product.sum(dim)
 
 
+@public
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None) -> Tensor:
     """Divides by the p-norm along `dim`."""
+    refuse("normalize", out=out)
     return input / input.norm(p, dim, keepdim=True).clamp(min=eps)
