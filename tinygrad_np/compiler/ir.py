@@ -96,6 +96,20 @@ class View(NamedTuple):
         shape, strides = (tuple(each[at] for at in order) for each in (self.shape, self.strides))
         return self._replace(shape=shape, strides=strides)
 
+    @property
+    def transposed(self) -> View:
+        return self.permuted([*range(len(self.shape) - 2), -1, -2])
+
+    def sliced(self, dim: int, cut: range) -> View:
+        shape = list(self.shape)
+        shape[dim] = len(cut)
+        return self._replace(offset=self.offset + cut.start * self.strides[dim], shape=tuple(shape))
+
+    def pieces(self, dim: int, count: int) -> list[View]:
+        """Cuts it into `count` views of one shape."""
+        each = self.shape[dim] // count
+        return [self.sliced(dim, range(at * each, (at + 1) * each)) for at in range(count)]
+
     def reshaped(self, shape: Shape) -> View | None:
         """The same elements in the same order, or None if strides can't express that."""
         dims = [(size, step) for size, step in zip(self.shape, self.strides) if size > 1]
@@ -114,7 +128,10 @@ class View(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
-    """One operation. In an elementwise step, all views have one shape, and `op` is a name in `lower.functions`."""
+    """One operation. In an elementwise step, all views have one shape, and `op` is a name in `lower.functions`.
+
+    A "matmul" works on equal blocks: out[i] is the sum of a[i, j] @ b[j]. Its inputs are the a, row by row, and the b.
+    """
 
     op: str
     outs: tuple[View, ...]
@@ -130,6 +147,12 @@ class Step:
     @property
     def draws(self) -> bool:
         return self.op == "random" or (self.op == "numpy" and bool(self.detail.generators))
+
+    @property
+    def factors(self) -> tuple[tuple[View, ...], tuple[View, ...]]:
+        """The blocks of a product's left and right operands."""
+        count = len(self.ins) // (len(self.outs) + 1)
+        return self.ins[:-count], self.ins[-count:]
 
     def with_views(self, change: Callable[[View], Any]) -> Step:
         return replace(self, outs=tuple(map(change, self.outs)), ins=tuple(map(change, self.ins)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,6 +18,18 @@ def _aligned(size: int) -> Values:
     return padded[-padded.ctypes.data % ALIGNMENT :][:size]
 
 
+def _heirs(kernel: Kernel, dying: set[Buffer]) -> dict[Buffer, Buffer]:
+    """For the results of a loop: an input that each can overwrite, since every element is read just before that."""
+    views, heirs = [*kernel.loads, *kernel.stores], {}
+    uses = Counter(view.buffer for view in views)
+    whole = [view for view in views if kernel.is_loop and view.is_whole and uses[view.buffer] == 1]
+    spare = {view.place[1:]: view.buffer for view in whole if view.buffer in dying and view not in kernel.stores}
+    for view in whole:
+        if view in kernel.stores and view.buffer.kind is Kind.TEMPORARY and view.place[1:] in spare:
+            heirs[view.buffer] = spare.pop(view.place[1:])
+    return heirs
+
+
 def plan_memory(kernels: list[Kernel], ports: Iterable[Buffer]) -> int:
     """Sets `memory` on the ports and on the temporaries that kernels load or store. Returns the arena's size."""
     used = [dict.fromkeys(view.buffer for view in (*kernel.loads, *kernel.stores)) for kernel in kernels]
@@ -26,6 +39,11 @@ def plan_memory(kernels: list[Kernel], ports: Iterable[Buffer]) -> int:
     size = 0
     for at, buffers in enumerate(used):
         live = [block for block in live if block[2] >= at]
+        dying = {buffer for buffer in buffers if buffer in offsets and last_use[buffer] == at and buffer.size}
+        for heir, buffer in _heirs(kernels[at], dying).items():
+            if heir not in offsets:
+                offsets[heir] = offsets[buffer]
+                live = [(begin, end, last_use[heir] if begin == offsets[heir] else last) for begin, end, last in live]
         for buffer in buffers:
             if buffer.kind is Kind.TEMPORARY and buffer not in offsets:
                 length, start = -(-buffer.size // ALIGNMENT) * ALIGNMENT, 0

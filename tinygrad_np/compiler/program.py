@@ -64,7 +64,8 @@ class Program:
         functions: dict[Kernel, list[Function]] = {}
         for stretch in filter(lambda stretch: _is_native(stretch[0]), stretches):
             threads = min(get_num_threads(), team.MAX_THREADS) if sum(map(nanoseconds, stretch)) > WORTH_THREADS else 1
-            functions |= {kernel: [lower(part, *sizes) for part in split(kernel, threads)] for kernel in stretch}
+            for kernel, parts in split(stretch, threads).items():
+                functions[kernel] = [lower(part, *sizes) for part in parts]
         self.source = {kernel: [part.text() for part in parts] for kernel, parts in functions.items()}
         self._code = code = native.compile_functions([*team.RUNTIME, *itertools.chain(*self.source.values())])
         self._entries = {

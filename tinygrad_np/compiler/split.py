@@ -1,21 +1,29 @@
-"""Cuts large kernels into parts that threads can run side by side. The results don't depend on the cuts."""
+"""Cuts large kernels into parts that threads can run side by side. The results don't depend on the cuts.
+
+Data is slow to pass from one core to another. So the products choose their cuts first, and the loops around them cut
+the same buffers in the same way. A cut deals a buffer out to the threads again and again, and the bytes from one round
+to the next are its period: a row of a matrix that is cut by columns, or all of it if it is cut by rows.
+"""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
-from .ir import Kernel, Step, View
+from .ir import Buffer, Kernel, Step, View
 
 WORTH_SPLITTING = 6_000  # nanoseconds; for less, waiting for each other costs the threads more than they gain
+WORTH_LEAVING = 2**13  # bytes that are better worked on where they are, however quick the loop
+_LEAST_PERIOD = 2**12  # with a shorter one, each core prefetches the lines that the others write
 
 
 def nanoseconds(kernel: Kernel) -> float:
     """A rough estimate of a kernel's time."""
     step, size = kernel.steps[0], math.prod(kernel.shape)
     if step.op == "matmul":
-        return size * step.ins[0].shape[-1] / 100
+        return size * len(step.factors[0]) * step.ins[0].shape[-1] / 100
     return size * (len(kernel.loads) + len(kernel.stores) + len(kernel.steps) / 4) / 50 if kernel.is_loop else 0
 
 
@@ -24,55 +32,86 @@ def _cuts(length: int, parts: int, multiple: int) -> list[range]:
     return [range(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def _sliced(view: View, dim: int, cut: range) -> View:
-    shape = (*view.shape[:dim], len(cut), *view.shape[dim + 1 :])
-    return view._replace(offset=view.offset + cut.start * view.strides[dim], shape=shape)
+def _period(view: View, dim: int) -> int:
+    return abs(view.strides[dim]) * view.shape[dim]
 
 
-def _longest_enough(shape: Sequence[int], dims: Sequence[int], parts: int) -> int | None:
-    """The first of `dims` that divides into nearly equal parts."""
-    return next((at for at in dims if shape[at] % parts == 0 or shape[at] >= 8 * parts), None)
+class _Splitter:
+    def __init__(self, kernels: list[Kernel], parts: int) -> None:
+        self.parts = parts
+        self.periods: dict[Buffer, int] = {}
+        self.reads = {view.buffer: view for kernel in kernels if kernel.is_loop for view in kernel.loads}
 
+    def _even(self, shape: Sequence[int], dims: Sequence[int]) -> list[int]:
+        """Those of `dims` that divide into nearly equal parts."""
+        return [at for at in dims if shape[at] % self.parts == 0 or shape[at] >= 8 * self.parts]
 
-def _split_product(step: Step, parts: int) -> list[Kernel]:
-    (out,), (a, b) = step.outs, step.ins
-    rows, columns = len(out.shape) - 2, len(out.shape) - 1
-    # Each part copies the columns of b that it uses, which few rows don't repay.
-    dim = _longest_enough(out.shape, range(rows), parts)
-    dim = dim if dim is not None else rows if out.shape[rows] >= min(out.shape[columns], 96 * parts) else columns
-    return [
-        Kernel(
-            [
-                Step(
-                    "matmul",
-                    (_sliced(out, dim, cut),),
-                    (a if dim == columns else _sliced(a, dim, cut), b if dim == rows else _sliced(b, dim, cut)),
-                )
-            ]
+    def _note(self, views: Sequence[View], dim: int) -> None:
+        for view in views:
+            if view.strides[dim]:
+                self.periods.setdefault(view.buffer, _period(view, dim))
+
+    def _in_blocks(self, step: Step) -> Step:
+        """If loops read the result in blocks of rows, such as the gates of an LSTM, each block is cut by itself."""
+        (out,), (lefts, rights) = step.outs, step.factors
+        read = self.reads.get(out.buffer, out)
+        if len(read.shape) != 2 or (read.strides, read.shape[1:]) != (out.strides, out.shape[1:]):
+            return step
+        count, rest = divmod(out.shape[0], read.shape[0])
+        if rest or read.shape[0] < 16 * self.parts:
+            return step
+        blocks = itertools.chain(*zip(*(left.pieces(0, count) for left in lefts)))
+        return Step("matmul", tuple(out.pieces(0, count)), (*blocks, *rights))
+
+    def product(self, step: Step) -> list[Kernel]:
+        (*batch, rows, columns), parts = step.outs[0].shape, self.parts
+        # Each part copies the columns of b that it uses, which few rows don't repay.
+        by_rows = rows >= min(columns, 96 * parts) and (rows >= columns or columns < 1024 * parts)
+        dim = [*self._even(batch, range(len(batch))), -2 if by_rows else -1][0]
+        step = self._in_blocks(step) if dim == -2 and len(step.outs) == 1 else step
+        lefts, rights = step.factors
+        whole = lefts if dim == -1 else rights if dim == -2 else ()
+        self._note([*step.outs, *(view for view in step.ins if view not in whole)], dim)
+
+        def part(cut: range) -> Step:
+            def sliced(views: tuple[View, ...], unless: int | None = None) -> tuple[View, ...]:
+                return views if dim == unless else tuple(view.sliced(dim, cut) for view in views)
+
+            return Step("matmul", sliced(step.outs), sliced(lefts, unless=-1) + sliced(rights, unless=-2))
+
+        return [Kernel([part(cut)]) for cut in _cuts(step.outs[0].shape[dim], parts, 16 if dim == -1 else 1)]
+
+    def loop(self, kernel: Kernel) -> list[Kernel]:
+        shape, stores, views = kernel.shape, kernel.stores, [*kernel.loads, *kernel.stores]
+
+        def bytes_in_place(dim: int) -> int:
+            known = [view for view in views if self.periods.get(view.buffer, 0) >= _LEAST_PERIOD and not view.repeats]
+            kept = [view for view in known if 0.8 < _period(view, dim) / self.periods[view.buffer] < 1.25]
+            return sum(view.size * view.dtype.itemsize for view in kept)
+
+        free = [at for at in range(len(shape)) if all(view.strides[at] for view in stores)]  # not summed over
+        dim = max(
+            self._even(shape, free), key=lambda at: (bytes_in_place(at), abs(stores[0].strides[at])), default=None
         )
-        for cut in _cuts(out.shape[dim], parts, 16 if dim == columns else 1)
-    ]
+        if dim is None or (nanoseconds(kernel) < WORTH_SPLITTING and bytes_in_place(dim) < WORTH_LEAVING):
+            return [kernel]
+        self._note(views, dim)
+        is_innermost = any(abs(view.strides[dim]) == view.dtype.itemsize for view in views if not view.repeats)
+        return [
+            Kernel(
+                [step.with_views(functools.partial(View.sliced, dim=dim, cut=cut)) for step in kernel.steps],
+                [view.sliced(dim, cut) for view in stores],
+            )
+            for cut in _cuts(shape[dim], self.parts, 16 if is_innermost else 1)
+        ]
 
 
-def _split_loop(kernel: Kernel, parts: int) -> list[Kernel]:
-    shape, stores = kernel.shape, kernel.stores
-    free = [at for at in range(len(shape)) if all(view.strides[at] for view in stores)]  # not summed over
-    dim = _longest_enough(shape, sorted(free, key=lambda at: -abs(stores[0].strides[at])), parts)
-    if dim is None:
-        return [kernel]
-    is_innermost = any(
-        abs(view.strides[dim]) == view.dtype.itemsize for view in (*kernel.loads, *stores) if not view.repeats
-    )
-    return [
-        Kernel(
-            [step.with_views(functools.partial(_sliced, dim=dim, cut=cut)) for step in kernel.steps],
-            [_sliced(view, dim, cut) for view in stores],
-        )
-        for cut in _cuts(shape[dim], parts, 16 if is_innermost else 1)
-    ]
-
-
-def split(kernel: Kernel, parts: int) -> list[Kernel]:
-    if parts == 1 or nanoseconds(kernel) < WORTH_SPLITTING or not kernel.stores:
-        return [kernel]
-    return _split_loop(kernel, parts) if kernel.is_loop else _split_product(kernel.steps[0], parts)
+def split(kernels: list[Kernel], parts: int) -> dict[Kernel, list[Kernel]]:
+    """The parts of each kernel."""
+    found, splitter = {kernel: [kernel] for kernel in kernels}, _Splitter(kernels, parts)
+    for kernel in sorted(kernels, key=lambda kernel: kernel.is_loop) if parts > 1 else ():
+        if kernel.is_loop and kernel.stores:
+            found[kernel] = splitter.loop(kernel)
+        elif kernel.steps[0].op == "matmul" and nanoseconds(kernel) >= WORTH_SPLITTING:
+            found[kernel] = splitter.product(kernel.steps[0])
+    return found

@@ -14,6 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 from .ir import Buffer, Call, Kind, Step, Values, View
 
 MAX_STEPS = 20_000
+_RECENT_STEPS = 256
 
 
 class Untraceable(Exception):
@@ -43,6 +44,7 @@ class Tape:
         self.steps: list[Step] = []
         self.adopted: dict[Buffer, Values] = {}  # constants, with the arrays that they were copied from
         self.written: set[Buffer] = set()
+        self.joined: dict[Buffer, tuple[View, int, list[View], Step]] = {}  # the whole, dim, pieces and last copy
         self._buffers: dict[int, tuple[Buffer, int, Any]] = {}  # by an array's id: buffer, address, reference
         self._numbers: dict[tuple[Any, bytes], View] = {}
 
@@ -91,6 +93,19 @@ class Tape:
             buffer = Buffer(array.nbytes, Kind.CONSTANT, np.frombuffer(key[1], np.uint8).copy())
             self._numbers[key] = View(buffer, 0, (), (), array.dtype)
         return self._numbers[key]._replace(shape=array.shape, strides=array.strides)
+
+    def pieces(self, view: View, dim: int) -> list[View]:
+        """The views that were just joined along `dim` (-1 or -2) to make `view`, or else `view` alone."""
+        if view.buffer not in self.joined:
+            return [view]
+        whole, along, pieces, last_copy = self.joined[view.buffer]
+        if (whole.place, along) != (view.place, dim):
+            whole, along, pieces = whole.transposed, -3 - along, [each.transposed for each in pieces]
+        buffers, recent = {each.buffer for each in (whole, *pieces)}, self.steps[-_RECENT_STEPS:]
+        if (whole.place, along) != (view.place, dim) or last_copy not in recent:
+            return [view]
+        since = recent[recent.index(last_copy) + 1 :]
+        return [view] if any(out.buffer in buffers for step in since for out in step.outs) else pieces
 
     def add(self, step: Step) -> None:
         if len(self.steps) >= MAX_STEPS:

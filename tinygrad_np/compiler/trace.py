@@ -12,7 +12,9 @@ import numpy as np
 from ..random import Generator
 from . import translate
 from .ir import Buffer, Call, Step, Values, View, leaves, tree_map
-from .tape import Tape, Untraceable
+from .tape import MAX_STEPS, Tape, Untraceable
+
+_LONG_KERNEL = 64  # steps
 
 
 def _real(value: Any) -> Any:
@@ -55,7 +57,8 @@ class Tracer:
         self.known: dict[Any, Any] = {}  # what was worked out from weak numbers, which never change
         self.streams: list[tuple[Any, Any]] = []  # each that it drew from, with its state before
         self._overwritten: list[tuple[Values, Values]] = []  # each input that it wrote to, with its contents before
-        self._start, self._own = len(tape.steps), set[Buffer]()
+        self._start = self._latest = len(tape.steps)  # where its first run began, and its latest
+        self._own = set[Buffer]()
 
     def restore_inputs(self) -> list[tuple[Values, Values]]:
         """Undoes the kernel's writes and draws. Returns each array written to, after a copy of what it was left as."""
@@ -77,6 +80,7 @@ class Tracer:
         return _TracedGenerator(self, value) if isinstance(value, Generator) else value
 
     def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+        self._latest = len(self.tape.steps)
         result = kernel(*tree_map(self.stand_in, args))
         return tree_map(lambda leaf: leaf.array if type(leaf) is Traced else leaf, result)
 
@@ -88,6 +92,8 @@ class Tracer:
 
     def call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any, target: Any = None) -> Any:
         """Makes one NumPy call and puts it on the tape. `target` is the argument that it writes to."""
+        if len(self.tape.steps) > max(self._latest + _LONG_KERNEL, MAX_STEPS * 3 // 4):
+            raise Untraceable  # replayed whole, it leaves room on the tape for the rest
         real_args, real_kwargs = tree_map(_real, (args, kwargs))
         if target is not None:
             self._will_write(target)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .blocks import product
 from .ir import Step, Values, View, leaves
 from .lower.functions import FUNCTIONS, REDUCTIONS
 from .tape import Tape
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
 LARGEST_PRODUCT = 2**29  # multiplications; beyond, BLAS wins with its finer use of the caches
-DEEPEST_PRODUCT = 1024  # so that a strip of the right operand stays in the cache
 
 
 class NoNativeCode(Exception):
@@ -170,6 +169,11 @@ def _concatenate(tape: Tape, out: Values, arrays: Sequence[Values], axis: int | 
     ends = np.cumsum([each.size if axis is None else each.shape[axis] for each in arrays])
     for part, source in zip(np.split(out, ends, axis or 0), arrays):
         _copy(tape, part.reshape(source.shape), source)
+    dim, layouts = (axis or 0) % out.ndim - out.ndim, {(each.shape, each.strides, each.dtype) for each in arrays}
+    is_matrix = out.size and out.ndim >= 2 and dim >= -2 and len(layouts) == 1 and arrays[0].dtype == out.dtype
+    if is_matrix and all(each.buffer is not tape.view(out).buffer for each in map(tape.view, arrays)):
+        # A product can read the pieces where they are, and then these copies are dead.
+        tape.joined[tape.view(out).buffer] = tape.view(out), dim, list(map(tape.view, arrays)), tape.steps[-1]
 
 
 def _stack(tape: Tape, out: Values, arrays: Sequence[Values], axis: int = 0) -> None:
@@ -192,25 +196,10 @@ def _matmul(tape: Tape, out: Values, a: Values, b: Values) -> None:
         space, factors = (*batch, rows, depth, columns), [tape.view(a[..., None]), tape.view(b[..., None, :, :])]
         products = _apply(tape, "multiply", View.fresh(space, out.dtype), factors, [out.dtype] * 2)
         return tape.reduce("add", tape.view(out[..., None, :]), products)
-    left, right = tape.view(a).broadcast((*batch, rows, depth)), tape.view(b).broadcast((*batch, depth, columns))
-    result = tape.view(out)
+    result, left, right = tape.view(out), tape.view(a), tape.view(b)
     if result.strides[-1] != out.itemsize or result.overlaps(left) or result.overlaps(right):
         raise NoNativeCode
-    if depth <= DEEPEST_PRODUCT:
-        return tape.add(Step("matmul", (result,), (left, right)))
-
-    # A deeper one is a sum of shallow ones: a batch of equal depth, and one for the rest.
-    parts = math.ceil(depth / DEEPEST_PRODUCT)
-    each, rest = divmod(depth, parts)
-    partial = np.empty((parts + bool(rest), *out.shape), out.dtype)
-    tape.made(partial)
-    a, b = np.broadcast_to(a, left.shape), np.broadcast_to(b, right.shape)
-    a_parts = np.moveaxis(a[..., rest:].reshape(*batch, rows, parts, each, copy=False), -2, 0)
-    b_parts = np.moveaxis(b[..., rest:, :].reshape(*batch, parts, each, columns, copy=False), -3, 0)
-    _matmul(tape, partial[:parts], a_parts, b_parts)
-    if rest:
-        _matmul(tape, partial[parts], a[..., :rest], b[..., :rest, :])
-    return tape.reduce("add", tape.view(out[None]), tape.view(partial))
+    return product(tape, result, left, right)
 
 
 def _dot(tape: Tape, out: Values, a: Values, b: Values) -> None:

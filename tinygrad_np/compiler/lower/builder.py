@@ -46,6 +46,14 @@ class Function:
         self._entry += [f"%s{at} = getelementptr ptr, ptr %args, i64 {at}", f"%p{at} = load ptr, ptr %s{at}"]
         return f"%p{at}"
 
+    def one_of(self, views: Sequence[View], index: str) -> str:
+        """A pointer to the first element of views[index]."""
+        if len(views) == 1:
+            return self.argument(views[0])
+        slot = self.address("%args", [len(self.views), index], [8, 8])
+        self.views += views
+        return self.value(f"load ptr, ptr {slot}")
+
     def variable(self, type: str, first: str) -> str:
         """Mutable storage. LLVM moves it to a register."""
         name = f"%m{len(self._entry)}"
@@ -114,6 +122,15 @@ class Function:
         offsets = self.list_of("i64", [lane * stride for lane in range(self.lanes)])
         return f"<{self.lanes} x ptr> " + self.value(f"getelementptr i8, ptr {pointer}, {offsets}")
 
+    def _spaced_lanes(self, dtype: Dtype, stride: int, count: int) -> tuple[int, str, str] | None:
+        """For a small stride, which beats a gather as a masked run of memory: the gap, the run's type and the mask."""
+        gap, rest = divmod(stride, dtype.itemsize)
+        if rest or not 2 <= gap <= 4:
+            return None
+        width = self.lanes << (gap - 1).bit_length()
+        mask = self.list_of("i1", [int(at % gap == 0 and at < count * gap) for at in range(width)])
+        return gap, f"<{width} x {scalar_type(dtype)}>", mask
+
     def load(self, pointer: str, dtype: Dtype, stride: int, count: int) -> Vector:
         """`count` elements, `stride` bytes apart. The other lanes touch no memory."""
         type, scalar = self.type(dtype), scalar_type(dtype)
@@ -127,6 +144,11 @@ class Function:
                 f"insertelement {type} poison, {scalar} {self.value(f'load {scalar}, ptr {pointer}, align 1')}, i32 0"
             )
             instruction = f"shufflevector {type} {one}, {type} poison, <{self.lanes} x i32> zeroinitializer"
+        elif spaced := self._spaced_lanes(dtype, stride, count):
+            gap, wide, mask = spaced
+            run = self.value(f"call {wide} @llvm.masked.load(ptr {pointer}, i32 1, {mask}, {wide} zeroinitializer)")
+            picks = self.list_of("i32", range(0, gap * self.lanes, gap))
+            instruction = f"shufflevector {wide} {run}, {wide} poison, {picks}"
         elif stride != dtype.itemsize:
             instruction = f"call {type} @llvm.masked.gather({self._lane_pointers(pointer, stride)}, {rest})"
         elif count < self.lanes:
@@ -139,6 +161,11 @@ class Function:
         if count == 1:
             first = self.value(f"extractelement {vector}, i32 0")
             self.do(f"store {scalar_type(vector.dtype)} {first}, ptr {pointer}, align 1")
+        elif spaced := self._spaced_lanes(vector.dtype, stride, count):
+            gap, wide, mask = spaced
+            picks = self.list_of("i32", [at // gap for at in range(self.lanes << (gap - 1).bit_length())])
+            run = self.value(f"shufflevector {vector}, {vector}, {picks}")
+            self.do(f"call void @llvm.masked.store({wide} {run}, ptr {pointer}, i32 1, {mask})")
         elif stride != vector.dtype.itemsize:
             pointers = self._lane_pointers(pointer, stride)
             self.do(f"call void @llvm.masked.scatter({vector}, {pointers}, i32 1, {self.first_lanes(count)})")

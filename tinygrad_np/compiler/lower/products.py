@@ -23,7 +23,7 @@ def _tile(rows: int, vectors: int, registers: int) -> tuple[int, int]:
         each = max(height * width, height + 2 * width, 8) + 0.25 * (height + width)
         return math.ceil(rows / height) * math.ceil(vectors / width) * each
 
-    tiles = itertools.product(range(1, min(rows, 8) + 1), range(1, min(vectors, 4) + 1))
+    tiles = itertools.product(range(1, min(rows, 12) + 1), range(1, min(vectors, 5) + 1))
     return min((tile for tile in tiles if (tile[0] + 1) * tile[1] + 2 <= registers), key=cycles)
 
 
@@ -50,39 +50,48 @@ def _pack(f: Function, to: str, pitch: int, origin: str, b: View, count: int) ->
 
 
 def lower_matmul(step: Step, vector_bytes: int, registers: int) -> Function:
-    (out,), (a, b) = step.outs, step.ins
+    outs, (lefts, rights) = step.outs, step.factors
+    out, a, b = outs[0], lefts[0], rights[0]
     (*batch, rows, columns), depth, dtype, size = out.shape, a.shape[-1], out.dtype, out.dtype.itemsize
     f = Function(min(vector_bytes // size, 1 << (columns - 1).bit_length()))
     count, vector = min(columns, f.lanes), f.lanes * size
-    height, width = _tile(rows, math.ceil(columns / f.lanes), registers)
-    packs = b.strides[-1] != size or (rows > 4 * height and depth * abs(b.strides[-2]) > _CACHE_BYTES)
-    strip = f.scratch(depth * width * vector) if packs else ""
+    height, width = _tile(rows * len(outs) if rows <= 6 else rows, math.ceil(columns / f.lanes), registers)
+    span, height = max(height // rows, 1), min(height, rows)  # a tile may span several low blocks
+    is_spread = len(rights) * depth * abs(b.strides[-2]) > _CACHE_BYTES
+    packs = b.strides[-1] != size or (len(outs) * rows > 4 * span * height and is_spread)
+    pitch = width * vector if packs else b.strides[-2]
+    strip = f.scratch(len(rights) * depth * pitch) if packs else ""
 
     with f.loops(batch) as indices, f.loop(columns, width * f.lanes) as left:
-        out_start, a_start, b_start = (f.address(f.argument(view), indices, view.strides) for view in (out, a, b))
         starts = [f.at_most(f.value(f"add i64 {left}, {at * f.lanes}"), columns - count) for at in range(width)]
-        sources, pitch = [f.address(b_start, [start], b.strides[-1:]) for start in starts], b.strides[-2]
         if packs:
-            with f.loop(width) as at:
+            with f.loop(len(rights)) as term, f.loop(width) as at:
                 start = f.at_most(f.value(f"add i64 {left}, {f.value(f'mul i64 {at}, {f.lanes}')}"), columns - count)
-                origin = f.address(b_start, [start], b.strides[-1:])
-                _pack(f, f.address(strip, [at], [vector]), width * vector, origin, b, count)
-            sources, pitch = [f.address(strip, [at], [vector]) for at in range(width)], width * vector
+                origin = f.address(f.one_of(rights, term), [*indices, 0, start], b.strides)
+                _pack(f, f.address(strip, [term, at], [depth * pitch, vector]), pitch, origin, b, count)
 
-        with f.loop(rows, height) as top:
-            top = f.at_most(top, rows - height)
-            sums = [[Accumulator(f.constant(0, dtype)) for _ in starts] for _ in range(height)]
-            with f.loop(depth) as k:
-                from_b = [
-                    f.load(f.address(each, [k], [pitch]), dtype, size, f.lanes if packs else count) for each in sources
-                ]
-                corner = f.address(a_start, [top, k], a.strides[-2:])
-                for row, row_sums in enumerate(sums):
-                    from_a = f.load(f.address(corner, [row], a.strides[-2:]), dtype, 0, 1)
-                    for total, factor in zip(row_sums, from_b):
-                        total.set(from_a.call("fmuladd", factor, total.get()))
-            corners = [f.address(out_start, [top, start], out.strides[-2:]) for start in starts]
-            for row, row_sums in enumerate(sums):
-                for total, corner in zip(row_sums, corners):
-                    f.store(total.get(), f.address(corner, [row], out.strides[-2:]), size, count)
+        with f.loop(len(outs), span) as first, f.loop(rows, height) as top:
+            first, top = f.at_most(first, len(outs) - span), f.at_most(top, rows - height)
+            blocks = [f.value(f"add i64 {first}, {at}") for at in range(span)]
+            sums = [[Accumulator(f.constant(0, dtype)) for _ in starts] for _ in range(span * height)]
+            with f.loop(len(rights)) as term:
+                pieces = [f.value(f"add i64 {term}, {f.value(f'mul i64 {each}, {len(rights)}')}") for each in blocks]
+                a_starts = [f.address(f.one_of(lefts, each), [*indices, top], a.strides) for each in pieces]
+                if packs:
+                    sources = [f.address(strip, [term, at], [depth * pitch, vector]) for at in range(width)]
+                else:
+                    b_start = f.address(f.one_of(rights, term), indices, b.strides)
+                    sources = [f.address(b_start, [start], [size]) for start in starts]
+                with f.loop(depth) as k:
+                    used = f.lanes if packs else count
+                    from_b = [f.load(f.address(each, [k], [pitch]), dtype, size, used) for each in sources]
+                    corners = [f.address(each, [k], a.strides[-1:]) for each in a_starts]
+                    for (corner, row), row_sums in zip(itertools.product(corners, range(height)), sums):
+                        from_a = f.load(f.address(corner, [row], a.strides[-2:]), dtype, 0, 1)
+                        for total, factor in zip(row_sums, from_b):
+                            total.set(from_a.call("fmuladd", factor, total.get()))
+            corners = [f.address(f.one_of(outs, each), [*indices, top], out.strides) for each in blocks]
+            for (corner, row), row_sums in zip(itertools.product(corners, range(height)), sums):
+                for total, start in zip(row_sums, starts):
+                    f.store(total.get(), f.address(corner, [start, row], [size, out.strides[-2]]), size, count)
     return f

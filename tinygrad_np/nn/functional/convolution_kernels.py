@@ -22,6 +22,7 @@ from ...ops.arguments import Shape
 from .spatial import blocks
 
 _COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**20, 1024  # few enough for the cache, but a wide matrix for BLAS
+_TRACED_ELEMENTS = 2**19  # of the images and responses that compiled code works on at a time
 
 
 class Geometry(NamedTuple):
@@ -62,18 +63,24 @@ def _runs(count: int, cells: int, window: int) -> list[slice]:
     return blocks(count, cells, max(_COLUMN_ELEMENTS // window, _LEAST_COLUMNS))
 
 
+def _is_traced(x: Any) -> bool:
+    """Compiled products read the shifted runs where they lie, so columns cost nothing, and sums of shifts do."""
+    return type(x) is not np.ndarray
+
+
 class _Grid:
-    """Zeroed memory for `count` images, with the views of it that the kernels need."""
+    """Memory for `count` images, with the views of it that the kernels need."""
 
     def __init__(self, count: int, channels: int, bands: int, like: Any, at: Geometry) -> None:
         grid, taps, self.phases = _layout(at)
         self.band_shifts, taps = [shift for _, shift in taps[:: len(taps) // bands]], taps[: len(taps) // bands]
         self.at, self.shape, cells = at, (count, *grid), count * math.prod(grid)
         length = channels * cells
-        memory = np.zeros((*at.stride, length + taps[-1][1]), like.dtype, like=like)
+        memory = np.empty((*at.stride, length + taps[-1][1]), like.dtype, like=like)
+        memory[..., length:] = 0
         self.images = memory[..., :length].reshape(*at.stride, channels, *self.shape)
         self.taps = [memory[phase][shift : shift + length].reshape(at.groups, -1, cells) for phase, shift in taps]
-        self.spans = _runs(cells, 1, channels * len(taps))
+        self.spans = _runs(cells, 1, channels if _is_traced(like) else channels * len(taps))
 
     def pairs(self, x: Any) -> list[tuple[Any, Any]]:
         """Views of each phase: in the images `x`, and here."""
@@ -81,10 +88,12 @@ class _Grid:
 
     def columns(self, x: Any) -> Iterator[tuple[slice, Any]]:
         """Each span of cells, with its windows of `x` as (group, tap * channel, cell)."""
+        if self.images.size > x.size:
+            self.images.fill(0)
         for pixels, cells in self.pairs(x):
             _copy(cells, pixels)
         for span in self.spans:
-            yield span, np.concatenate([tap[..., span] for tap in self.taps], 1)
+            yield span, _joined(self.taps, span)
 
     def _crop(self, responses: Any) -> Any:
         return responses.reshape(-1, *self.shape).swapaxes(0, 1)[(..., *map(slice, self.at.positions))]
@@ -99,14 +108,20 @@ class _Grid:
             responses += bias[:, None]
         return self._crop(responses)
 
-    def spread(self, y: Any) -> Any:
-        """The transpose of `collect`."""
-        groups, cells = self.at.groups, math.prod(self.shape)
-        bands = np.zeros((len(self.band_shifts), groups, y.shape[1] // groups * cells), y.dtype, like=y)
+    def spread(self, y: Any) -> list[Any]:
+        """The transpose of `collect`: for each band, (group, filter, cell)."""
+        cells, lead = math.prod(self.shape), self.band_shifts[-1]
+        memory = np.empty(lead + y.shape[1] * cells, y.dtype, like=y)
+        bands = [
+            memory[lead - shift : len(memory) - shift].reshape(self.at.groups, -1, cells) for shift in self.band_shifts
+        ]
+        memory[:lead] = bands[0][...] = 0
         _copy(self._crop(bands[0]), y)
-        for band, shift in zip(bands[1:], self.band_shifts[1:]):
-            band[:, shift:] = bands[0, :, :-shift]
-        return bands.swapaxes(0, 1).reshape(groups, -1, cells)
+        return bands
+
+
+def _joined(runs: list[Any], span: slice) -> Any:
+    return np.concatenate([run[..., span] for run in runs], 1) if runs[1:] else runs[0][..., span]
 
 
 def _copy(target: Any, source: Any) -> None:
@@ -116,22 +131,29 @@ def _copy(target: Any, source: Any) -> None:
     target[...] = source
 
 
-def _bands(channels: int, filters: int, at: Geometry) -> int:
+def _bands(like: Any, channels: int, filters: int, at: Geometry, finds_images: bool = False) -> int:
     rows, taps = at.kernel[0], math.prod(at.kernel)
+    if _is_traced(like):
+        return taps if finds_images and max(at.stride) == 1 else 1
     return rows if at.stride[0] == 1 and taps // rows * channels + rows * filters < taps * channels + filters else 1
 
 
-def _grids(x: Any, filters: int, at: Geometry) -> Iterator[tuple[slice, _Grid]]:
-    bands = _bands(x.shape[1], filters, at)
-    height = x.shape[1] * math.prod(at.kernel) // bands + filters * bands
-    for images in _runs(len(x), math.prod(_layout(at)[0]), height):
-        yield images, _Grid(images.stop - images.start, x.shape[1], bands, x, at)
+def _grids(x: Any, filters: int, bands: int, at: Geometry) -> Iterator[tuple[slice, _Grid]]:
+    channels, cells = x.shape[1], math.prod(_layout(at)[0])
+    if _is_traced(x):
+        count = max(_TRACED_ELEMENTS // (cells * (channels + filters)), _LEAST_COLUMNS // cells, len(x) // 16, 2)
+        # A power of two from all over the batch, so that each thread meets the images that it has in other layers.
+        step = math.ceil(len(x) / (1 << (count.bit_length() - 1)))
+        runs = [slice(start, None, step) for start in range(step)]
+    else:
+        runs = _runs(len(x), cells, channels * math.prod(at.kernel) // bands + filters * bands)
+    for images in runs:
+        yield images, _Grid(len(range(len(x))[images]), channels, bands, x, at)
 
 
-def _filters(weight: Any, at: Geometry) -> Any:
+def _filters(weight: Any, bands: int, at: Geometry) -> Any:
     """The weights as (group, band * filter, tap * channel)."""
     count, width = len(weight) // at.groups, weight.shape[1]
-    bands = _bands(width, count, at)
     return (
         weight.reshape(at.groups, count, width, bands, -1)
         .transpose(0, 3, 1, 4, 2)
@@ -140,8 +162,9 @@ def _filters(weight: Any, at: Geometry) -> Any:
 
 
 def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
-    y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype, like=x), _filters(weight, at)
-    for images, grid in _grids(x, len(weight), at):
+    bands = _bands(x, x.shape[1], len(weight), at)
+    y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype, like=x), _filters(weight, bands, at)
+    for images, grid in _grids(x, len(weight), bands, at):
         products = np.empty((*filters.shape[:2], math.prod(grid.shape)), x.dtype, like=x)
         for span, columns in grid.columns(x[images]):
             np.matmul(filters, columns, out=products[..., span])
@@ -151,23 +174,26 @@ def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
 
 def find_weight(x: Any, y: Any, at: Geometry) -> Any:
     count, width = y.shape[1] // at.groups, x.shape[1] // at.groups
-    bands = _bands(width, count, at)
+    bands = _bands(x, width, count, at)
     filters = np.zeros((at.groups, math.prod(at.kernel) // bands, width, bands, count), x.dtype, like=x)
-    for images, grid in _grids(x, y.shape[1], at):
+    for images, grid in _grids(x, y.shape[1], bands, at):
         responses = grid.spread(y[images])
         for span, columns in grid.columns(x[images]):
-            filters += (columns @ responses[..., span].mT).reshape(filters.shape)
+            filters += (columns @ _joined(responses, span).mT).reshape(filters.shape)
     return filters.transpose(0, 4, 2, 3, 1).copy().reshape(-1, width, *at.kernel)
 
 
 def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     x = np.empty((len(y), weight.shape[1] * at.groups, *at.size), y.dtype, like=y)
-    filters = _filters(weight, at)
+    bands = _bands(y, x.shape[1], y.shape[1], at, finds_images=True)
+    filters = _filters(weight, bands, at)
     product = np.multiply if filters.shape[1] == 1 else np.matmul  # with one filter the same, and much faster
-    for images, grid in _grids(x, y.shape[1], at):
+    for images, grid in _grids(x, y.shape[1], bands, at):
         responses = grid.spread(y[images])
+        grid.images.fill(0)
         for span in grid.spans:
-            columns = product(filters.mT, responses[..., span]).reshape(at.groups, len(grid.taps), weight.shape[1], -1)
+            columns = product(filters.mT, _joined(responses, span))
+            columns = columns.reshape(at.groups, len(grid.taps), weight.shape[1], -1)
             for tap, share in zip(grid.taps, columns.swapaxes(0, 1)):
                 tap[..., span] += share
         if bias is not None:

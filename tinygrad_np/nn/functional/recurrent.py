@@ -46,6 +46,15 @@ def _gate(x: Array) -> Array:
     return out
 
 
+def _gates(sums: Array) -> tuple[Array, Array]:
+    """Two gates: in one go for NumPy, and apart for the compiler, which fuses loops of one size."""
+    n = len(sums) // 2
+    if type(sums) is not np.ndarray:
+        return _gate(sums[:n]), _gate(sums[n:])
+    both = _gate(sums)
+    return both[:n], both[n:]
+
+
 def _plain(activation: Callable[[Array], Array], slope: Callable[[Array, Array], Array]) -> Cell:
     def step(sums: Array, h: Array, c: None) -> Any:
         h = activation(sums)
@@ -56,8 +65,8 @@ def _plain(activation: Callable[[Array], Array], slope: Callable[[Array, Array],
 
 def _lstm_step(sums: Array, h: Array, c: Array) -> Any:
     n = len(c)
-    both, news, read = _gate(sums[: 2 * n]), np.tanh(sums[2 * n : 3 * n]), _gate(sums[3 * n :])
-    write, forget = both[:n], both[n:]
+    write, forget = _gates(sums[: 2 * n])
+    news, read = np.tanh(sums[2 * n : 3 * n]), _gate(sums[3 * n :])
     written, kept = write * news, forget * c
     c = written + kept
     shown = np.tanh(c)
@@ -75,8 +84,7 @@ def _lstm_slopes(by_h: Array, by_c: Array, *memo: Array) -> Any:
 
 def _gru_step(sums: Array, h: Array, c: None) -> Any:
     n = len(h)
-    both = _gate(sums[: 2 * n])
-    reset, hold = both[:n], both[n:]
+    reset, hold = _gates(sums[: 2 * n])
     recalled = reset * sums[3 * n :]
     news = np.tanh(sums[2 * n : 3 * n] + recalled)
     held = hold * (h - news)
