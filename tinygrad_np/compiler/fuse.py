@@ -4,26 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .ir import Buffer, Kernel, Kind, Shape, Step, View
+from .ir import Buffer, Kernel, Shape, Step, View
 from .simplify import Regions, is_needed
 
 MAX_STEPS_IN_A_LOOP = 80
 
 
-def _accesses(kernel: Kernel) -> dict[Buffer, set[tuple[View, bool]]]:
-    """By buffer: each view that the kernel touches, and whether it writes to it."""
-    found: defaultdict[Buffer, set[tuple[View, bool]]] = defaultdict(set)
-    for step in kernel.steps:
-        for views, writes in (step.ins, False), (step.outs, True):
-            for view in views:
-                if view.buffer.kind is not Kind.CONSTANT:
-                    found[view.buffer].add((view, writes))
-    return found
-
-
 def _contacts(first: Kernel, second: Kernel) -> list[tuple[View, View, bool]]:
     """The pairs of views at which two kernels meet, and whether either writes there."""
-    ours, theirs = _accesses(first), _accesses(second)
+    ours, theirs = first.accesses, second.accesses
     return [
         (view, other, writes or other_writes)
         for buffer in ours.keys() & theirs.keys()
@@ -61,7 +50,7 @@ def _sweep(kernels: list[Kernel], backwards: bool) -> list[Kernel]:
     users: defaultdict[Buffer, set[int]] = defaultdict(set)
     last_stop = -1  # nothing crosses a step that may fail: checks guard what follows, and state waits for them
     for kernel in reversed(kernels) if backwards else kernels:
-        buffers, place = _accesses(kernel), len(done)
+        buffers, place = kernel.accesses, len(done)
         near = sorted({at for buffer in buffers for at in users[buffer] if at > last_stop}, reverse=True)
         for at in near[:32] if kernel.is_loop else ():
             contacts = _contacts(done[at], kernel)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,12 @@ class Buffer:
     memory: Any = None  # its bytes: recorded for constants and state, and planned for the others
 
 
+@functools.lru_cache(maxsize=1024)
+def _reach(shape: Shape, strides: Shape, below: float) -> tuple[int, int]:
+    reach = [step * (size - 1) for step, size in zip(strides, shape) if abs(step) < below]
+    return sum(min(each, 0) for each in reach), sum(max(each, 0) for each in reach)
+
+
 class View(NamedTuple):
     """An array within a buffer. The offset and the strides are in bytes."""
 
@@ -50,7 +57,9 @@ class View(NamedTuple):
     @property
     def place(self) -> tuple[Any, ...]:
         """Equal for two views that have the same bytes at every index."""
-        steps = tuple(step if size > 1 else 0 for step, size in zip(self.strides, self.shape))
+        steps = self.strides
+        if 1 in self.shape:
+            steps = tuple([step * (size > 1) for step, size in zip(steps, self.shape)])
         return self.buffer, self.offset, self.shape, steps, self.dtype.itemsize
 
     @property
@@ -67,14 +76,13 @@ class View(NamedTuple):
 
     def _span(self, below: float = math.inf) -> tuple[int, int]:
         """The first byte and the one past the last, along the dims whose strides are smaller than `below`."""
-        reach = [step * (size - 1) for step, size in zip(self.strides, self.shape) if abs(step) < below]
-        low, high = sum(min(each, 0) for each in reach), sum(max(each, 0) for each in reach)
+        low, high = _reach(self.shape, self.strides, below)
         return self.offset + low, self.offset + high + self.dtype.itemsize
 
     def overlaps(self, other: View) -> bool:
         """Whether the two may share a byte."""
-        if self.buffer is not other.buffer:
-            return False
+        if self.buffer is not other.buffer or self == other:
+            return self.buffer is other.buffer
         (low, high), (other_low, other_high) = self._span(), other._span()
         if high <= other_low or other_high <= low:
             return False
@@ -189,7 +197,18 @@ class Kernel:
     def shape(self) -> Shape:
         return next((view.shape for view in self.steps[0].outs), ())
 
-    @property
+    @functools.cached_property
+    def accesses(self) -> dict[Buffer, set[tuple[View, bool]]]:
+        """By buffer, constants aside: each view that the kernel touches, and whether it writes to it."""
+        found: dict[Buffer, set[tuple[View, bool]]] = {}
+        for step in self.steps:
+            for views, writes in (step.ins, False), (step.outs, True):
+                for view in views:
+                    if view.buffer.kind is not Kind.CONSTANT:
+                        found.setdefault(view.buffer, set()).add((view, writes))
+        return found
+
+    @functools.cached_property
     def loads(self) -> list[View]:
         """The inputs that come from memory, and not from an earlier step of this kernel."""
         made: set[Any] = set()

@@ -18,6 +18,13 @@ def _aligned(size: int) -> Values:
     return padded[-padded.ctypes.data % ALIGNMENT :][:size]
 
 
+def share_memory(buffers: list[Buffer]) -> None:
+    """Gives the same memory to buffers that are never in use together."""
+    memory = _aligned(max((buffer.size for buffer in buffers), default=0))
+    for buffer in buffers:
+        buffer.memory = memory
+
+
 def _heirs(kernel: Kernel, dying: set[Buffer]) -> dict[Buffer, Buffer]:
     """For the results of a loop: an input that each can overwrite, since every element is read just before that."""
     views, heirs = [*kernel.loads, *kernel.stores], {}

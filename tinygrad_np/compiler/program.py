@@ -17,7 +17,7 @@ from .fuse import fuse
 from .ir import Buffer, Call, Kernel, Kind, Step, View, leaves, tree_map
 from .lower.builder import Function
 from .lower.kernels import lower
-from .memory import plan_memory
+from .memory import plan_memory, share_memory
 from .simplify import simplify
 from .split import nanoseconds, split
 
@@ -66,6 +66,12 @@ class Program:
             threads = min(get_num_threads(), team.MAX_THREADS) if sum(map(nanoseconds, stretch)) > WORTH_THREADS else 1
             for kernel, parts in split(stretch, threads).items():
                 functions[kernel] = [lower(part, *sizes) for part in parts]
+        self._workspaces = [  # the first part of every kernel has the same one, and so on
+            [part.workspace for part in parts if part and part.workspace]
+            for parts in itertools.zip_longest(*functions.values())
+        ]
+        for buffers in self._workspaces:
+            share_memory(buffers)
         self.source = {kernel: [part.text() for part in parts] for kernel, parts in functions.items()}
         self._code = code = native.compile_functions([*team.RUNTIME, *itertools.chain(*self.source.values())])
         self._entries = {

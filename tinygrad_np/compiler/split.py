@@ -81,7 +81,8 @@ class _Splitter:
 
         return [Kernel([part(cut)]) for cut in _cuts(step.outs[0].shape[dim], parts, 16 if dim == -1 else 1)]
 
-    def loop(self, kernel: Kernel) -> list[Kernel]:
+    def loop(self, kernel: Kernel, may_lead: bool) -> list[Kernel]:
+        """Unless it `may_lead`, it is cut only where that follows an earlier cut."""
         shape, stores, views = kernel.shape, kernel.stores, [*kernel.loads, *kernel.stores]
 
         def bytes_in_place(dim: int) -> int:
@@ -93,7 +94,8 @@ class _Splitter:
         dim = max(
             self._even(shape, free), key=lambda at: (bytes_in_place(at), abs(stores[0].strides[at])), default=None
         )
-        if dim is None or (nanoseconds(kernel) < WORTH_SPLITTING and bytes_in_place(dim) < WORTH_LEAVING):
+        leads = may_lead and nanoseconds(kernel) >= WORTH_SPLITTING
+        if dim is None or not (leads or bytes_in_place(dim) >= WORTH_LEAVING):
             return [kernel]
         self._note(views, dim)
         is_innermost = any(abs(view.strides[dim]) == view.dtype.itemsize for view in views if not view.repeats)
@@ -108,10 +110,13 @@ class _Splitter:
 
 def split(kernels: list[Kernel], parts: int) -> dict[Kernel, list[Kernel]]:
     """The parts of each kernel."""
-    found, splitter = {kernel: [kernel] for kernel in kernels}, _Splitter(kernels, parts)
-    for kernel in sorted(kernels, key=lambda kernel: kernel.is_loop) if parts > 1 else ():
-        if kernel.is_loop and kernel.stores:
-            found[kernel] = splitter.loop(kernel)
-        elif kernel.steps[0].op == "matmul" and nanoseconds(kernel) >= WORTH_SPLITTING:
+    found = {kernel: [kernel] for kernel in kernels}
+    if parts == 1:
+        return found
+    splitter, loops = _Splitter(kernels, parts), [kernel for kernel in kernels if kernel.is_loop and kernel.stores]
+    for kernel in kernels:
+        if kernel.steps[0].op == "matmul" and nanoseconds(kernel) >= WORTH_SPLITTING:
             found[kernel] = splitter.product(kernel.steps[0])
+    for order, may_lead in (loops, False), (loops[::-1], False), (loops, True):
+        found |= {kernel: splitter.loop(kernel, may_lead) for kernel in order if len(found[kernel]) == 1}
     return found

@@ -6,6 +6,7 @@ done. So a helper that starts late, or never, holds nobody up.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 from collections.abc import Callable
@@ -107,7 +108,8 @@ def stage(kernels: list[list[Entry]], driver: int, attempt: int, signal: int, wa
         flags[:, 0] = FREE
         helpers: list[Future[Any]] = []
         try:
-            helpers += map(_helpers.submit, others)
+            with contextlib.suppress(RuntimeError):  # once the main thread has ended, no helper starts
+                helpers += map(_helpers.submit, others)
             return own()
         finally:
             flags[:, 0] = STOPPED

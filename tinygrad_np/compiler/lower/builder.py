@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import View
+from ..ir import Buffer, View
 
 Dtype = np.dtype[Any]
 BOOL = np.dtype(bool)
@@ -26,6 +26,7 @@ class Function:
     def __init__(self, lanes: int) -> None:
         self.lanes, self.status = lanes, "0"
         self.views: list[View | int] = []
+        self.workspace: Buffer | None = None
         self._entry: list[str] = []
         self._lines: list[str] = []
 
@@ -62,9 +63,10 @@ class Function:
         return name
 
     def scratch(self, size: int) -> str:
-        """Bytes on the stack."""
-        self._entry.append(f"%scratch = alloca [{size} x i8], align 64")
-        return "%scratch"
+        """Bytes for this function's own use."""
+        view = View.fresh((size,), np.dtype(np.uint8))
+        self.workspace = view.buffer
+        return self.argument(view)
 
     @contextlib.contextmanager
     def loop(self, end: int, step: int = 1) -> Iterator[str]:
@@ -251,9 +253,10 @@ class Vector:
             return self.view(dtype)
         if dtype.kind == "f":
             cast = ("fpext" if grows else "fptrunc") if source == "f" else "sitofp" if source == "i" else "uitofp"
-        elif source == "f":  # by way of int64, as NumPy's casts do; frozen, since NaN has no defined result
-            wide = self.emit(f"fptosi {self} to {self.function.type(np.dtype(np.int64))}", np.dtype(np.int64))
-            return wide.emit(f"freeze {wide}").astype(dtype)
+        elif source == "f":  # by way of int32 or int64, as NumPy's casts do; frozen, since NaN has no defined result
+            through = np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
+            whole = self.emit(f"fptosi {self} to {self.function.type(through)}", through)
+            return whole.emit(f"freeze {whole}").astype(dtype)
         else:
             cast = ("sext" if source == "i" else "zext") if grows else "trunc"
         return self.emit(f"{cast} {self} to {self.function.type(dtype)}", dtype)

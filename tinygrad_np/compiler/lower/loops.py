@@ -8,6 +8,7 @@ from typing import Any
 from ..ir import Kernel, Step, View
 from .builder import Accumulator, Function, Vector
 from .functions import FUNCTIONS, REDUCTIONS
+from .products import lower_transpose
 
 
 def _arranged(kernel: Kernel) -> Kernel:
@@ -118,5 +119,19 @@ class _Loop:
                 f.store(values[view.place], here[view.place], view.strides[-1], count)
 
 
+def _run_dim(view: View) -> int | None:
+    """The dim along which the elements lie side by side, if it is long enough for vectors."""
+    return next(
+        (at for at, size in enumerate(view.shape) if size >= 4 and view.strides[at] == view.dtype.itemsize), None
+    )
+
+
 def lower_loop(kernel: Kernel, vector_bytes: int) -> Function:
-    return _Loop(_arranged(kernel), vector_bytes).emit()
+    kernel = _arranged(kernel)
+    if [step.op for step in kernel.steps] == ["copy"] and kernel.stores:
+        (out,), (source,) = kernel.stores, kernel.loads
+        to, origin = (_run_dim(view) for view in (out, source))
+        if out.dtype == source.dtype and to is not None and origin is not None and to != origin:
+            order = [*(at for at in range(len(out.shape)) if at not in (to, origin)), origin, to]
+            return lower_transpose(out.permuted(order), source.permuted(order), vector_bytes)
+    return _Loop(kernel, vector_bytes).emit()

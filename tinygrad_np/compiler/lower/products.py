@@ -49,6 +49,17 @@ def _pack(f: Function, to: str, pitch: int, origin: str, b: View, count: int) ->
             f.store(row, f.address(corner, [at], [pitch]), size, side)
 
 
+def lower_transpose(out: View, source: View, vector_bytes: int) -> Function:
+    """Copies matrices that lie by columns to ones that lie by rows."""
+    *batch, rows, columns = out.shape
+    f = Function(min(vector_bytes // out.dtype.itemsize, 1 << (min(rows, columns).bit_length() - 1)))
+    with f.loops(batch) as indices, f.loop(columns, f.lanes) as left:
+        corner = [*indices, 0, f.at_most(left, columns - f.lanes)]
+        to, origin = (f.address(f.argument(view), corner, view.strides) for view in (out, source))
+        _pack(f, to, out.strides[-2], origin, source, f.lanes)
+    return f
+
+
 def lower_matmul(step: Step, vector_bytes: int, registers: int) -> Function:
     outs, (lefts, rights) = step.outs, step.factors
     out, a, b = outs[0], lefts[0], rights[0]

@@ -22,6 +22,7 @@ from ...ops.arguments import Shape
 from .spatial import blocks
 
 _COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**20, 1024  # few enough for the cache, but a wide matrix for BLAS
+_FEW_PRODUCTS, _SHORT_ROW = 1200, 512  # up to here, OpenBLAS has a kernel that copies nothing
 _TRACED_ELEMENTS = 2**19  # of the images and responses that compiled code works on at a time
 
 
@@ -69,18 +70,18 @@ def _is_traced(x: Any) -> bool:
 
 
 class _Grid:
-    """Memory for `count` images, with the views of it that the kernels need."""
+    """Memory for `count` images, with the views of it that the kernels need. Its padding stays zero between uses."""
 
     def __init__(self, count: int, channels: int, bands: int, like: Any, at: Geometry) -> None:
         grid, taps, self.phases = _layout(at)
         self.band_shifts, taps = [shift for _, shift in taps[:: len(taps) // bands]], taps[: len(taps) // bands]
         self.at, self.shape, cells = at, (count, *grid), count * math.prod(grid)
         length = channels * cells
-        memory = np.empty((*at.stride, length + taps[-1][1]), like.dtype, like=like)
-        memory[..., length:] = 0
+        memory = np.zeros((*at.stride, length + taps[-1][1]), like.dtype, like=like)
         self.images = memory[..., :length].reshape(*at.stride, channels, *self.shape)
         self.taps = [memory[phase][shift : shift + length].reshape(at.groups, -1, cells) for phase, shift in taps]
         self.spans = _runs(cells, 1, channels if _is_traced(like) else channels * len(taps))
+        self.bands: list[Any] = []
 
     def pairs(self, x: Any) -> list[tuple[Any, Any]]:
         """Views of each phase: in the images `x`, and here."""
@@ -88,8 +89,6 @@ class _Grid:
 
     def columns(self, x: Any) -> Iterator[tuple[slice, Any]]:
         """Each span of cells, with its windows of `x` as (group, tap * channel, cell)."""
-        if self.images.size > x.size:
-            self.images.fill(0)
         for pixels, cells in self.pairs(x):
             _copy(cells, pixels)
         for span in self.spans:
@@ -103,21 +102,35 @@ class _Grid:
         first, *others = products.reshape(self.at.groups, len(self.band_shifts), -1).swapaxes(0, 1)
         for band, shift in zip(others, self.band_shifts[1:]):
             first[:, :-shift] += band[:, shift:]
-        responses = first.reshape(-1, products.shape[-1])
+        flat = first.reshape(1, -1, products.shape[-1])
+        responses = self._crop(flat)
         if bias is not None:
-            responses += bias[:, None]
-        return self._crop(responses)
+            biased = responses if _is_traced(flat) else flat  # the former fuses with the copy that follows
+            biased += bias.reshape(-1, *[1] * (biased.ndim - 2))
+        return responses
 
     def spread(self, y: Any) -> list[Any]:
         """The transpose of `collect`: for each band, (group, filter, cell)."""
-        cells, lead = math.prod(self.shape), self.band_shifts[-1]
-        memory = np.empty(lead + y.shape[1] * cells, y.dtype, like=y)
-        bands = [
-            memory[lead - shift : len(memory) - shift].reshape(self.at.groups, -1, cells) for shift in self.band_shifts
-        ]
-        memory[:lead] = bands[0][...] = 0
-        _copy(self._crop(bands[0]), y)
-        return bands
+        if not self.bands:
+            cells, lead = math.prod(self.shape), self.band_shifts[-1]
+            memory = np.zeros(lead + y.shape[1] * cells, y.dtype, like=y)
+            runs = [memory[lead - shift : len(memory) - shift] for shift in self.band_shifts]
+            self.bands = [run.reshape(self.at.groups, -1, cells) for run in runs]
+        _copy(self._crop(self.bands[0]), y)
+        return self.bands
+
+    def add_up(self, span: slice, columns: Any) -> None:
+        """The transpose of `columns`, for each span in order."""
+        shares = columns.reshape(self.at.groups, len(self.taps), -1, columns.shape[-1]).swapaxes(0, 1)
+        is_covered = len(self.spans) == 1 == max(self.at.stride)  # by the first tap
+        if span.start == 0 and not is_covered:
+            self.images.fill(0)
+        for tap, share in zip(self.taps, shares):
+            if is_covered and tap is self.taps[0]:
+                tap[...] = share
+            else:
+                part = tap[..., span]
+                part += share
 
 
 def _joined(runs: list[Any], span: slice) -> Any:
@@ -147,8 +160,11 @@ def _grids(x: Any, filters: int, bands: int, at: Geometry) -> Iterator[tuple[sli
         runs = [slice(start, None, step) for start in range(step)]
     else:
         runs = _runs(len(x), cells, channels * math.prod(at.kernel) // bands + filters * bands)
+    grid = None
     for images in runs:
-        yield images, _Grid(len(range(len(x))[images]), channels, bands, x, at)
+        count = len(range(len(x))[images])
+        grid = grid if grid and grid.shape[0] == count else _Grid(count, channels, bands, x, at)
+        yield images, grid
 
 
 def _filters(weight: Any, bands: int, at: Geometry) -> Any:
@@ -159,6 +175,18 @@ def _filters(weight: Any, bands: int, at: Geometry) -> Any:
         .transpose(0, 3, 1, 4, 2)
         .reshape(at.groups, bands * count, -1)
     )
+
+
+def _inner_products(a: Any, b: Any) -> Any:
+    """a @ b.mT for long rows, in the form that BLAS is fastest at."""
+    (groups, height, length), width = a.shape, b.shape[1]
+    if _is_traced(a) or 1 in (height, width):
+        return a @ b.mT
+    if height * width > _FEW_PRODUCTS or length < 4 * _SHORT_ROW:
+        return a @ b.mT if height >= width else (b @ a.mT).mT
+    rest = length % _SHORT_ROW
+    short_a, short_b = (x[..., rest:].reshape(groups, x.shape[1], -1, _SHORT_ROW).swapaxes(1, 2) for x in (a, b))
+    return (short_a @ short_b.mT).sum(1) + a[..., :rest] @ b[..., :rest].mT
 
 
 def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
@@ -179,7 +207,7 @@ def find_weight(x: Any, y: Any, at: Geometry) -> Any:
     for images, grid in _grids(x, y.shape[1], bands, at):
         responses = grid.spread(y[images])
         for span, columns in grid.columns(x[images]):
-            filters += (columns @ _joined(responses, span).mT).reshape(filters.shape)
+            filters += _inner_products(columns, _joined(responses, span)).reshape(filters.shape)
     return filters.transpose(0, 4, 2, 3, 1).copy().reshape(-1, width, *at.kernel)
 
 
@@ -190,12 +218,8 @@ def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     product = np.multiply if filters.shape[1] == 1 else np.matmul  # with one filter the same, and much faster
     for images, grid in _grids(x, y.shape[1], bands, at):
         responses = grid.spread(y[images])
-        grid.images.fill(0)
         for span in grid.spans:
-            columns = product(filters.mT, _joined(responses, span))
-            columns = columns.reshape(at.groups, len(grid.taps), weight.shape[1], -1)
-            for tap, share in zip(grid.taps, columns.swapaxes(0, 1)):
-                tap[..., span] += share
+            grid.add_up(span, product(filters.mT, _joined(responses, span)))
         if bias is not None:
             grid.images += bias.reshape(-1, *[1] * len(grid.shape))
         for pixels, cells in grid.pairs(x[images]):
