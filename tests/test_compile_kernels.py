@@ -10,7 +10,7 @@ from samples import SAMPLES, tensors_in
 from scipy import special
 
 import tinygrad_np as tg
-from tinygrad_np.compiler import program, split
+from tinygrad_np.compiler import program, split, trace
 from tinygrad_np.compiler.ir import Buffer, View
 from tinygrad_np.core import Op
 
@@ -150,6 +150,117 @@ def test_matrix_products_of_awkward_shapes(dtype, target):
     assert_close(
         [each.numpy() for each in replayed(products, inputs)], [each.numpy() for each in products(inputs)], 1e-5
     )
+
+
+def assert_replays_eagerly(function, *inputs, tolerance=1e-5):
+    """Checks a replay on values that were never recorded, and returns the names of the kernels."""
+    compiled = tg.compile(function, fullgraph=True)
+    for _ in range(3):
+        compiled(*(x.flip(0) for x in inputs))
+    got, report = compiled(*inputs), compiled.explain()
+    assert report.replays == 1
+    assert_close([each.numpy() for each in got], [each.numpy() for each in function(*inputs)], tolerance)
+    return [str(kernel) for kernel in report.variants[0][1].kernels]
+
+
+@pytest.mark.parametrize(
+    ("count", "height", "width", "columns"), [(3, 5, 7, 19), (9, 1, 33, 70), (5, 3, 2051, 5), (7, 170, 20, 130)]
+)
+def test_products_read_concatenated_operands_in_place(count, height, width, columns, target):
+    def kernel(left, right, *parts):
+        tall, wide = np.concatenate(parts), np.concatenate([part.T for part in parts], 1)
+        return np.concatenate([(a @ b).ravel() for a, b in ((tall, right), (left, tall), (wide, left.T), (wide, tall))])
+
+    tg.manual_seed(0)
+    shapes = (columns, count * height), (width, columns), (count * (height + 1), width)
+    names = assert_replays_eagerly(
+        lambda left, right, x: [Op("products", kernel)(left, right, *x.view(count, -1, width)[:, 1:])],
+        *map(tg.randn, shapes),
+    )
+    assert f"native {[height, width]}: copy" not in "".join(names)
+
+
+def test_a_product_reads_what_was_concatenated_and_not_what_came_later():
+    def function(x, w):
+        parts = [x * 2, x * 3]
+        first, second = tg.cat(parts), tg.cat(parts)
+        second[0] = 1
+        changed = second @ w
+        parts[0].add_(1)
+        return changed, first @ w, parts[0]
+
+    assert_replays_eagerly(function, tg.randn(6, 9), tg.randn(9, 5))
+
+
+@pytest.mark.parametrize("dtype", [tg.float32, tg.float64, tg.int16, tg.bool])
+def test_small_strides_and_transposes_touch_only_their_own_elements(dtype, target):
+    def function(x):
+        out = [x.clone() for _ in range(4)]
+        for step, each in enumerate(out, 2):
+            each[:, 1 : 1 + 19 * step : step] = x[:, : 19 * step : step]
+        corners = [x[:rows, :columns].T.contiguous() for rows, columns in ((4, 5), (21, 99), (16, 32), (7, 40))]
+        return *out, *corners, x.view(3, 7, 9, 11).permute(2, 0, 3, 1).contiguous()
+
+    assert_replays_eagerly(function, (tg.rand(21, 99) * 3).floor().to(dtype), tolerance=0)
+
+
+def test_floats_become_integers_as_they_do_eagerly(target):
+    x = tg.tensor([math.nan, 3e9, -3e9, -2.7, 2.7, 300.0] * 7)
+    assert_replays_eagerly(lambda x: [x.int(), x.short(), x[3::6].long()], x, tolerance=0)
+
+
+LAYERS = {
+    "3x3": (lambda nn: nn.Conv2d(5, 19, 3), (5, 5, 9, 11)),
+    "5x5 padded": (lambda nn: nn.Conv2d(1, 3, 5, padding=2), (3, 1, 13, 7)),
+    "strided": (lambda nn: nn.Conv2d(6, 10, 3, 2, 1, groups=2), (7, 6, 12, 13)),
+    "dilated and deep": (lambda nn: nn.Conv2d(130, 150, 3, padding="same", dilation=2), (3, 130, 5, 6)),
+    "many images": (lambda nn: nn.Conv1d(24, 40, 4, padding=3), (11, 24, 2100)),
+    "transposed": (lambda nn: nn.ConvTranspose2d(4, 6, 3, padding=1), (5, 4, 6, 7)),
+    "max pool": (lambda nn: nn.MaxPool2d(2), (3, 5, 9, 38)),
+    "overlapping max pool": (lambda nn: nn.MaxPool2d(3, 2, 1, ceil_mode=True), (3, 5, 10, 21)),
+    "LSTM": (lambda nn: nn.LSTM(7, 48, 2), (9, 70, 7)),
+    "GRU": (lambda nn: nn.GRU(7, 21, batch_first=True), (5, 6, 7)),
+}
+
+
+def layer_step(name):
+    build, shape = LAYERS[name]
+    tg.manual_seed(0)
+    layer = build(tg.nn)
+
+    def step(x):
+        x = x.detach().requires_grad_()
+        out = tensors_in(layer(x))[0]
+        return out.detach(), *tg.autograd.grad((out * out).sum(), [x, *layer.parameters()])
+
+    return step, tg.randn(shape)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_large_layers_compile_to_native_code_alone(name, target):
+    assert not [each for each in assert_replays_eagerly(*layer_step(name), tolerance=1e-4) if "NumPy" in each]
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_large_layers_give_the_same_bits_on_any_number_of_threads(name, tiny_parts, monkeypatch):
+    results = []
+    for threads in 1, 2, 3:
+        monkeypatch.setattr(program, "get_num_threads", lambda threads=threads: threads)
+        results.append(replayed(*layer_step(name)))
+    assert all(map(tg.equal, results[0] * 2, results[1] + results[2]))
+
+
+def test_compiled_max_pooling_finds_the_first_of_ties_and_any_nan(target):
+    x = tg.randint(3, (4, 9, 20)).float().log()
+    x[1, 3, 4] = x[2, 0, 0] = math.nan
+    x[3] = -math.inf
+    assert_replays_eagerly(lambda x: tg.nn.functional.max_pool2d(x, 3, 2, 1, return_indices=True), x, tolerance=0)
+
+
+def test_a_long_kernel_is_replayed_whole_to_leave_room_for_the_rest(monkeypatch):
+    monkeypatch.setattr(trace, "MAX_STEPS", 100)
+    names = assert_replays_eagerly(*layer_step("LSTM"), tolerance=1e-4)
+    assert any("_scan" in each for each in names)
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ def _tile(rows: int, vectors: int, registers: int) -> tuple[int, int]:
         each = max(height * width, height + 2 * width, 8) + 0.25 * (height + width)
         return math.ceil(rows / height) * math.ceil(vectors / width) * each
 
-    tiles = itertools.product(range(1, min(rows, 12) + 1), range(1, min(vectors, 5) + 1))
+    tiles = itertools.product(range(1, min(rows, 8) + 1), range(1, min(vectors, 4) + 1))
     return min((tile for tile in tiles if (tile[0] + 1) * tile[1] + 2 <= registers), key=cycles)
 
 
@@ -66,10 +66,12 @@ def lower_matmul(step: Step, vector_bytes: int, registers: int) -> Function:
     (*batch, rows, columns), depth, dtype, size = out.shape, a.shape[-1], out.dtype, out.dtype.itemsize
     f = Function(min(vector_bytes // size, 1 << (columns - 1).bit_length()))
     count, vector = min(columns, f.lanes), f.lanes * size
-    height, width = _tile(rows * len(outs) if rows <= 6 else rows, math.ceil(columns / f.lanes), registers)
+    height, width = _tile(rows * len(outs) if rows <= 4 else rows, math.ceil(columns / f.lanes), registers)
     span, height = max(height // rows, 1), min(height, rows)  # a tile may span several low blocks
     is_spread = len(rights) * depth * abs(b.strides[-2]) > _CACHE_BYTES
-    packs = b.strides[-1] != size or (len(outs) * rows > 4 * span * height and is_spread)
+    # Pieces are mostly shifts of one run, which share their lines unless these crowd into a few sets of the cache.
+    passes = 12 if len(rights) > 1 and b.strides[-2] % 1024 else 4
+    packs = b.strides[-1] != size or (len(outs) * rows > passes * span * height and is_spread)
     pitch = width * vector if packs else b.strides[-2]
     strip = f.scratch(len(rights) * depth * pitch) if packs else ""
 
