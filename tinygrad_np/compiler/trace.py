@@ -11,7 +11,7 @@ import numpy as np
 
 from ..random import Generator
 from . import translate
-from .ir import Buffer, Call, Step, Values, View, leaves, tree_map
+from .ir import Buffer, Call, Kind, Step, Values, View, leaves, tree_map
 from .tape import MAX_STEPS, Tape, Untraceable
 
 _LONG_KERNEL = 64  # steps
@@ -54,16 +54,16 @@ class Tracer:
 
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
-        self.known: dict[Any, Any] = {}  # what was worked out from weak numbers, which never change
+        self.known: dict[Any, Values] = {}  # what was worked out from weak numbers, which never change
         self.streams: list[tuple[Any, Any]] = []  # each that it drew from, with its state before
-        self._overwritten: list[tuple[Values, Values]] = []  # each input that it wrote to, with its contents before
+        self._overwritten: dict[View, tuple[Values, Values]] = {}  # each input written to, and its old contents
         self._start = self._latest = len(tape.steps)  # where its first run began, and its latest
         self._own = set[Buffer]()
 
     def restore_inputs(self) -> list[tuple[Values, Values]]:
         """Undoes the kernel's writes and draws. Returns each array written to, after a copy of what it was left as."""
-        changes = [(_snapshot(array), array) for array, _ in self._overwritten]
-        for array, before in reversed(self._overwritten):
+        changes = [(_snapshot(array), array) for array, _ in self._overwritten.values()]
+        for array, before in reversed(self._overwritten.values()):
             array[...] = before
         for stream, before in reversed(self.streams):
             stream.state = before
@@ -87,8 +87,11 @@ class Tracer:
     def _will_write(self, target: Any) -> None:
         if type(target) is not Traced:
             raise Untraceable  # later uses of a plain array would go unseen
-        if self.tape.view(target.array).buffer not in self._own:
-            self._overwritten.append((target.array, target.array.copy()))
+        view = self.tape.view(target.array)
+        if view.buffer.kind is Kind.TEMPORARY and view.buffer not in self.tape.written:
+            self._own.add(view.buffer)  # scratch space, with nothing in it to restore
+        if view.buffer not in self._own and view not in self._overwritten:
+            self._overwritten[view] = target.array, target.array.copy()
 
     def call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any, target: Any = None) -> Any:
         """Makes one NumPy call and puts it on the tape. `target` is the argument that it writes to."""
@@ -196,11 +199,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
             and not kwargs
             and all(getattr(each, "weak", type(each) in (int, float)) for each in inputs)
         ):
-            key = ufunc, *(id(each) if type(each) is Traced else repr(each) for each in inputs)
+            key = ufunc, *(id(each.array) if type(each) is Traced else repr(each) for each in inputs)
             if key not in self.tracer.known:
-                self.tracer.known[key] = self._call("ufunc", ufunc, inputs, {})
-                self.tracer.known[key].weak = True
-            return self.tracer.known[key]
+                self.tracer.known[key] = self._call("ufunc", ufunc, inputs, {}).array
+            return Traced(self.tracer, self.tracer.known[key], weak=True)
         if method == "__call__":
             return self._call("matmul" if ufunc is np.matmul else "ufunc", ufunc, inputs, kwargs)
         return self._call(method, getattr(ufunc, method), inputs, kwargs)
@@ -223,10 +225,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         """A branch in a kernel, such as a range check. A replay that would go the other way stops here."""
         truth, tape = bool(self.array), self.tracer.tape
-        if id(self) not in self.tracer.known:
+        if id(self.array) not in self.tracer.known:
             translate.check(tape, "not_equal" if truth else "equal", tape.view(self.array), 0)
         if self.weak:
-            self.tracer.known[id(self)] = self
+            self.tracer.known[id(self.array)] = self.array
         return truth
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:

@@ -54,7 +54,7 @@ def lower_transpose(out: View, source: View, vector_bytes: int) -> Function:
     *batch, rows, columns = out.shape
     f = Function(min(vector_bytes // out.dtype.itemsize, 1 << (min(rows, columns).bit_length() - 1)))
     with f.loops(batch) as indices, f.loop(columns, f.lanes) as left:
-        corner = [*indices, 0, f.at_most(left, columns - f.lanes)]
+        corner = [*indices, "0", f.at_most(left, columns - f.lanes)]
         to, origin = (f.address(f.argument(view), corner, view.strides) for view in (out, source))
         _pack(f, to, out.strides[-2], origin, source, f.lanes)
     return f

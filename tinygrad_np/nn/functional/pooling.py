@@ -81,7 +81,7 @@ def _taps_by_table(planes: Any, windows: Any, settings: Settings) -> Iterator[tu
     for block in blocks(len(planes), _window_table(windows, settings).size, CACHE_ELEMENTS // 2):
         places, ranks = _block_table(windows, settings, block.stop - block.start)
         values = planes[block].take(places, mode="wrap")  # they are in range, and this mode is the fastest
-        yield block, [values], [ranks], block.stop * area
+        yield block, [values], [ranks], np.int64(block.stop * area)
 
 
 def _taps_by_slices(planes: Any, windows: Any, settings: Settings) -> Iterator[tuple[Any, ...]]:
@@ -116,7 +116,7 @@ def _find_largest(x: Any, windows: Any, settings: Settings, locate: bool) -> tup
             has_nan = not is_eager or np.isnan(found).any()
             wins = [(each == found) | (each != each) if has_nan else each == found for each in stacks]
             here = places.reshape(len(planes), -1)[block].reshape(found.shape)
-            np.subtract(np.int64(end), _peak(map(operator.mul, wins, ranks)), out=here)
+            np.subtract(end, _peak(map(operator.mul, wins, ranks)), out=here)
     return out, places
 
 
@@ -138,15 +138,14 @@ _pick: Op = Op(
     "take", lambda x, places: x.take(places, mode="wrap"), x=lambda g, places, shape: _unpick(g, places, shape)
 )
 _unpick: Op = Op("max_unpool", _scatter, values=lambda g, places: _pick(g, places))
-_largest = Op("max_pool", lambda x, places, found: found, **_pick.rules)  # `_pick`, with its result at hand
+_largest = Op("max_pool", lambda x, places, found: found, x=_pick.rules["x"])  # `_pick`, with its result at hand
 
 
 def _pool_largest(op: Op, input: Tensor, windows: Any, settings: Any, return_indices: bool) -> Any:
     locate = return_indices or (input.requires_grad and state.grad_enabled)
     found, places = run(_find_largest, input._array, windows, settings, locate)
-    places = wrap(places) if locate else None
-    out = apply(op, input, places, wrap(found))
-    return (out, places % math.prod(each[0] for each in settings)) if return_indices else out
+    out = apply(op, input, wrap(places) if locate else None, wrap(found))
+    return (out, wrap(places) % math.prod(each[0] for each in settings)) if return_indices else out
 
 
 def _max_pool(dims: int, input: Tensor, *settings: Any, return_indices: bool) -> Any:
