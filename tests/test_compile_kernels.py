@@ -3,6 +3,7 @@
 import math
 import platform
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from samples import SAMPLES, tensors_in
 from scipy import special
 
 import tinygrad_np as tg
-from tinygrad_np.compiler import program, split, trace
+from tinygrad_np.compiler import program, split, team, trace
 from tinygrad_np.compiler.ir import Buffer, View
 from tinygrad_np.core import Op
 
@@ -248,6 +249,13 @@ def test_large_layers_give_the_same_bits_on_any_number_of_threads(name, tiny_par
         monkeypatch.setattr(program, "get_num_threads", lambda threads=threads: threads)
         results.append(replayed(*layer_step(name)))
     assert all(map(tg.equal, results[0] * 2, results[1] + results[2]))
+
+
+def test_the_calling_thread_does_all_parts_if_no_helper_can_start(tiny_parts, monkeypatch):
+    closed = ThreadPoolExecutor(1)
+    closed.shutdown()
+    monkeypatch.setattr(team, "_helpers", closed)
+    assert_replays_eagerly(*layer_step("3x3"), tolerance=1e-4)
 
 
 def test_compiled_max_pooling_finds_the_first_of_ties_and_any_nan(target):

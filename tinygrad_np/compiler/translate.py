@@ -14,7 +14,7 @@ from .lower.functions import FUNCTIONS, REDUCTIONS
 from .tape import Tape
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
-LARGEST_PRODUCT = 2**29  # multiplications; beyond, BLAS wins with its finer use of the caches
+LARGEST_PRODUCT = 2**33  # multiplications; beyond, BLAS may use more threads, and its stage costs little to enter
 
 
 class NoNativeCode(Exception):

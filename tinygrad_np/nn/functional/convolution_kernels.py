@@ -7,6 +7,7 @@ of s, the pixels are dealt into s phases along each dim, and each tap sees one p
 
 A shift can be made before the product or after it. Where that moves less memory, the columns hold only the kernel's
 first row of taps, and each row of the kernel is a band of filters whose products are shifted and added.
+Compiled code never makes the columns, so there every shift comes before the product.
 """
 
 from __future__ import annotations
@@ -99,10 +100,11 @@ class _Grid:
 
     def collect(self, products: Any, bias: Any) -> Any:
         """Adds up products (group, band * filter, cell), in place, to responses (image, filter, *position)."""
-        first, *others = products.reshape(self.at.groups, len(self.band_shifts), -1).swapaxes(0, 1)
-        for band, shift in zip(others, self.band_shifts[1:]):
-            first[:, :-shift] += band[:, shift:]
-        flat = first.reshape(1, -1, products.shape[-1])
+        bands = products.reshape(self.at.groups, len(self.band_shifts), -1)
+        for band, shift in enumerate(self.band_shifts[1:], 1):
+            first = bands[:, 0, :-shift]
+            first += bands[:, band, shift:]
+        flat = bands[:, 0].reshape(1, -1, products.shape[-1])
         responses = self._crop(flat)
         if bias is not None:
             biased = responses if _is_traced(flat) else flat  # the former fuses with the copy that follows
@@ -111,7 +113,8 @@ class _Grid:
 
     def spread(self, y: Any) -> list[Any]:
         """The transpose of `collect`: for each band, (group, filter, cell)."""
-        if not self.bands:
+        # BLAS reads a single band in place, and lines that its threads hold are slow to overwrite one row at a time.
+        if not self.bands or (len(self.bands) == 1 and not _is_traced(y)):
             cells, lead = math.prod(self.shape), self.band_shifts[-1]
             memory = np.zeros(lead + y.shape[1] * cells, y.dtype, like=y)
             runs = [memory[lead - shift : len(memory) - shift] for shift in self.band_shifts]
@@ -129,12 +132,13 @@ class _Grid:
             if is_covered and tap is self.taps[0]:
                 tap[...] = share
             else:
-                part = tap[..., span]
+                part = tap[..., span] if self.spans[1:] else tap
                 part += share
 
 
 def _joined(runs: list[Any], span: slice) -> Any:
-    return np.concatenate([run[..., span] for run in runs], 1) if runs[1:] else runs[0][..., span]
+    runs = runs if span.stop - span.start == runs[0].shape[-1] else [run[..., span] for run in runs]
+    return np.concatenate(runs, 1) if runs[1:] else runs[0]
 
 
 def _copy(target: Any, source: Any) -> None:

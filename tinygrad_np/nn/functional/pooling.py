@@ -99,7 +99,7 @@ def _taps_by_slices(planes: Any, windows: Any, settings: Settings) -> Iterator[t
 
 
 def _peak(stacks: Iterable[Any]) -> Any:
-    return functools.reduce(np.maximum, [each.max(0) for each in stacks])
+    return functools.reduce(np.maximum, map(np.maximum.reduce, stacks))
 
 
 def _find_largest(x: Any, windows: Any, settings: Settings, locate: bool) -> tuple[Any, Any]:
@@ -107,17 +107,17 @@ def _find_largest(x: Any, windows: Any, settings: Settings, locate: bool) -> tup
     (taps, *size), dims = _window_table(windows, settings).shape, len(settings)
     planes, is_eager = x.reshape(-1, *x.shape[-dims:]), type(x) is np.ndarray
     by_slices = not is_eager and windows is _sliding_windows and taps <= _MOST_SLICES and x.dtype.kind == "f"
-    out = np.empty((*x.shape[:-dims], *size), x.dtype, like=x)
-    places = np.empty(out.shape, np.int64, like=x) if locate else None
+    out = np.empty_like(x, order="C", shape=(len(planes), *size))
+    places = np.empty_like(out, np.int64) if locate else None
     for block, stacks, ranks, end in (_taps_by_slices if by_slices else _taps_by_table)(planes, windows, settings):
         found = _peak(stacks)
-        out.reshape(len(planes), -1)[block].reshape(found.shape)[...] = found
+        out[block] = found.reshape(-1, *size)
         if places is not None:
-            has_nan = not is_eager or np.isnan(found).any()
+            has_nan = not is_eager or np.count_nonzero(np.isnan(found))
             wins = [(each == found) | (each != each) if has_nan else each == found for each in stacks]
-            here = places.reshape(len(planes), -1)[block].reshape(found.shape)
-            np.subtract(end, _peak(map(operator.mul, wins, ranks)), out=here)
-    return out, places
+            np.subtract(end, _peak(map(operator.mul, wins, ranks)), out=places[block].reshape(found.shape))
+    shape = (*x.shape[:-dims], *size)
+    return out.reshape(shape), None if places is None else places.reshape(shape)
 
 
 @functools.lru_cache(maxsize=16)
