@@ -12,7 +12,7 @@ def forward_shapes(w):
     if isinstance(w, Mlp):
         return [(1, w.batch, inputs, outputs, 1) for inputs, outputs in pairwise(w.widths)]
     if isinstance(w, Cnn):
-        sides = [w.size - (w.kernel - 1) * layer for layer in (1, 2)]
+        sides = w.sides()
         windows = [(1, w.batch * side**2, a * w.kernel**2, b, 1) for side, (a, b) in zip(sides, pairwise(w.channels))]
         return [*windows, (1, w.batch, w.channels[2] * (sides[1] // 2) ** 2, 128, 1), (1, w.batch, 128, 10, 1)]
     if isinstance(w, Gpt):

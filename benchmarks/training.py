@@ -11,11 +11,16 @@ from statistics import geometric_mean, median
 import numpy as np
 import threadpoolctl
 from engines import ENGINES, one_row, tiny_ops
-from large_workloads import LARGE_WORKLOADS
+from large_workloads import LARGE_WORKLOADS, OTHER_LARGE_WORKLOADS
 from workloads import OTHER_WORKLOADS, WORKLOADS
 
-ALL = WORKLOADS | LARGE_WORKLOADS | OTHER_WORKLOADS
-GROUPS = {"mlps": WORKLOADS, "large": LARGE_WORKLOADS, "others": OTHER_WORKLOADS}
+ALL = WORKLOADS | LARGE_WORKLOADS | OTHER_WORKLOADS | OTHER_LARGE_WORKLOADS
+GROUPS = {
+    "mlps": WORKLOADS,
+    "large": LARGE_WORKLOADS,
+    "other-mlps": OTHER_WORKLOADS,
+    "other-large": OTHER_LARGE_WORKLOADS,
+}
 PEERS = ("PyTorch", "PyTorch, fused", "jax.jit")
 CHAIN_LENGTH = 300
 COOL_DOWN = 0.15  # seconds for the last engine's BLAS threads to stop spinning

@@ -265,6 +265,23 @@ def test_names_that_appear_later_and_other_indirect_changes(monkeypatch):
     assert compiled.explain().replays == len(changes)
 
 
+def test_an_import_inside_a_step_is_no_obstacle(tmp_path, monkeypatch):
+    (tmp_path / "late_settings.py").write_text(
+        "import time\nSTARTED, ROWS = time.time(), iter([])\nGAIN = next(ROWS, 2.0)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    @tg.compile(fullgraph=True)
+    def scale(x):
+        import late_settings
+
+        return x * late_settings.GAIN
+
+    assert [scale(tg.ones(())).item() for _ in range(4)] == [2] * 4
+    sys.modules["late_settings"].GAIN = 3.0
+    assert (scale(tg.ones(())).item(), scale.explain().replays) == (3, 1)
+
+
 def test_a_step_that_sets_the_mode_alternates_with_evaluation():
     def make_step(run):
         plain = train_step(run)

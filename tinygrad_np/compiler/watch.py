@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
-import itertools
 import sys
 import traceback
 from collections.abc import Iterator
@@ -62,13 +61,11 @@ def users_line(frame: FrameType | None) -> Place | None:
     return frame and Place(frame.f_code.co_filename, frame.f_lineno)
 
 
-def _is_users_doing(frame: FrameType | None) -> bool:
-    """False during an import, and where it is our code that has called the standard library."""
-    modules = [each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)]
-    inside = list(itertools.takewhile(lambda module: module != f"{__package__}.compiled", modules))
-    caller = next((module for module in inside if _origin(module) in ("ours", "users")), __name__)
-    is_import = any(str(module).startswith("importlib._bootstrap") for module in inside)
-    return not is_import and (is_users(caller) or ".serialization" in str(caller) or ".datasets" in str(caller))
+def _is_users_doing(frame: FrameType) -> bool:
+    """False where it is our code that has called the standard library, unless that is to read or write a file."""
+    modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame))
+    caller = next((module for module in modules if _origin(module) in ("ours", "users")), "")
+    return is_users(caller) or caller.startswith(("tinygrad_np.serialization", "tinygrad_np.datasets"))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -85,12 +82,17 @@ class Watcher:
     def __init__(self) -> None:
         self.ran: dict[CodeType, dict[str, Any]] = {}  # with the globals of each
         self.obstacle: Obstacle | None = None
+        self._importing: FrameType | None = None
 
     def object_to(self, reason: str, frame: FrameType | None = None) -> None:
         self.obstacle = self.obstacle or Obstacle(reason, users_line(frame or sys._getframe()))
 
     def _notice(self, frame: FrameType, event: str, callee: Any) -> None:
-        if event == "call":
+        if self._importing:  # what a module does as it loads happens only once
+            self._importing = None if event == "return" and frame is self._importing else self._importing
+        elif event == "call" and frame.f_code.co_filename.startswith("<frozen importlib"):
+            self._importing = frame
+        elif event == "call":
             self.ran[frame.f_code] = frame.f_globals
             if frame.f_code in _RESEEDING:
                 self.object_to("it seeds, saves or creates a random generator", frame)
