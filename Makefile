@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+BENCH ?= training.py
 BIN = $(VENV)/bin
 
 .PHONY: demo test parity stress oldest lint bench clean
@@ -29,7 +30,7 @@ lint: $(VENV)/.installed
 
 # These two variables, where a system sets them, hold NumPy's BLAS to an older and slower instruction set.
 bench: $(VENV)/.torch $(VENV)/.jax
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/training.py
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$(BENCH)
 
 clean:
 	rm -rf $(VENV) $(VENV)-oldest out dist

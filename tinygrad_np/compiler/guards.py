@@ -79,7 +79,7 @@ class Guard:
         self.obstacle: Obstacle | None = None
         self.ran = set(watcher.ran)
         self._streams: list[tuple[Any, str]] = [(np.random.mtrand._rand, "np.random")]
-        self._unordered: set[int] = set()  # dicts whose order can make no difference
+        self._optimizer_state: set[int] = set()  # where neither the order of a dict nor requires_grad can matter
         self._seen: set[int] = set()
         self._queue: collections.deque[tuple[Any, str]] = collections.deque()
         self._places: dict[str, Place] = {}
@@ -218,7 +218,8 @@ class Guard:
             if value.requires_grad or kind is not Tensor:
                 self.checks.append((f"{name}._node is {self.constant(value._node)}", label))
                 self._expect(f"{name}._hooks", value._hooks, f"the hooks of {label}")
-            self._expect(f"{name}._requires_grad", value._requires_grad, f"{label}.requires_grad")
+            if id(value) not in self._optimizer_state:
+                self._expect(f"{name}._requires_grad", value._requires_grad, f"{label}.requires_grad")
             self._entries(vars(value), self._named, label)
         elif isinstance(value, np.ndarray):
             if value.nbytes > MAX_ARRAY_BYTES or value.dtype.hasobject:
@@ -292,7 +293,7 @@ class Guard:
             for at, item in enumerate(value):
                 self.refer(item, f"{label}[{at}]")
         elif isinstance(value, list | dict | collections.deque):
-            is_ordered = isinstance(value, dict) and id(value) not in self._unordered
+            is_ordered = isinstance(value, dict) and id(value) not in self._optimizer_state
             if is_ordered and all(isinstance(key, _VALUES) for key in value):
                 self.checks.append((f"[*{name}] == {self.constant(list(value))}", label))
             else:
@@ -326,7 +327,8 @@ class Guard:
             if len(children := value._names["module"]) > 1:
                 self.checks.append((f"[*{self.constant(children)}] == {list(children)}", f"the order of {label}"))
         if isinstance(value, Optimizer):
-            self._unordered.update(map(id, value.state.values()))
+            if type(value).step is Optimizer.step and "state" not in self._named:
+                self._optimizer_state.update(id(each) for own in value.state.values() for each in (own, *own.values()))
             wanted -= {"_packs", "_has_stepped", "defaults"} - self._named
             if "param_groups" not in self._named:  # the settings in the groups are read at each replay
                 for group in value.param_groups:

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from .ir import Buffer, Kernel, Step, View
 
-WORTH_SPLITTING = 6_000  # nanoseconds; for less, waiting for each other costs the threads more than they gain
+WORTH_SPLITTING = 12_000  # nanoseconds; for less, waiting for each other costs the threads more than they gain
 WORTH_LEAVING = 2**13  # bytes that are better worked on where they are, however quick the loop
 _LEAST_PERIOD = 2**12  # with a shorter one, each core prefetches the lines that the others write
 
