@@ -13,7 +13,7 @@ def pytorch_style(library, workload, wrap=lambda step: step, fused=False):
     model, criterion = workload.model(lib), workload.loss(lib)
     kind = getattr(lib.optim, getattr(workload, "optimizer", "Adam"))
     fastest = "fused" if "fused" in inspect.signature(kind).parameters else "foreach"
-    optimizer = kind(model.parameters(), **{fastest: True} if fused else {})
+    optimizer = kind(model.parameters(), lr=1e-3, **{fastest: True} if fused else {})
     x, y = map(lib.tensor, workload.data())
 
     @wrap
