@@ -78,7 +78,7 @@ class Guard:
         self.modules: list[Module] = []  # those whose mode matters; each variant checks that, and may set it
         self.obstacle: Obstacle | None = None
         self.ran = set(watcher.ran)
-        self._streams: list[tuple[Any, str]] = [(np.random.mtrand._rand, "np.random")]
+        self._streams: list[tuple[Any, str]] = [(np.random, "np.random")]
         self._optimizer_state: set[int] = set()  # where neither the order of a dict nor requires_grad can matter
         self._seen: set[int] = set()
         self._queue: collections.deque[tuple[Any, str]] = collections.deque()
@@ -123,7 +123,9 @@ class Guard:
     def random_states(self) -> dict[Obstacle, bytes]:
         """NumPy's generators may move on between calls, but not during one."""
         return {
-            Obstacle(f"it draws from {label}", self._place_of(label)): pickle.dumps(stream)
+            Obstacle(f"it draws from {label}", self._place_of(label)): pickle.dumps(
+                np.random.get_state(legacy=False) if stream is np.random else stream
+            )
             for stream, label in self._streams
         }
 
