@@ -68,6 +68,13 @@ def same_value(new: Any, old: Any) -> bool:
     return type(new) is type(old) and isinstance(old, _VALUES) and repr(new) == repr(old)
 
 
+def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    """What the user calls the positional arguments, for messages."""
+    code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
+    takes_self = hasattr(function, "__self__") or isinstance(function, Module)
+    return code.co_varnames[takes_self : code.co_argcount] if code else ()
+
+
 class Guard:
     """Built after a call, from what the function can reach by the names in the code that ran."""
 
@@ -92,13 +99,8 @@ class Guard:
 
         self._expect("state.grad_enabled", state.grad_enabled, "the grad mode")
         self._expect("dtypes._default", dtypes.get_default_dtype(), "the default dtype")
-        code = getattr(inspect.unwrap(getattr(function, "forward", function)), "__code__", None)
-        parameters = (
-            code.co_varnames[hasattr(function, "__self__") or isinstance(function, Module) : code.co_argcount]
-            if code
-            else ()
-        )
-        copied = self._argument("args", args, "args", parameters) + self._argument("kwargs", kwargs, "kwargs")
+        copied = self._argument("args", args, "args", _parameter_names(function))
+        copied += self._argument("kwargs", kwargs, "kwargs")
         self._arguments = [path for path, _ in copied]  # the tensors that are copied in
         self.refer(function, getattr(function, "__name__", "self"))
         for instruction, name, namespace, _ in mentions:
