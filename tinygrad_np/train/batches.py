@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,14 @@ def as_batches(model: nn.Module, data: Any, batch_size: int, shuffle: bool, vali
     if hasattr(data, "shape") or not isinstance(data, Iterable):
         raise TypeError(f"{prefix}data must be a pair (X, y), a Dataset or a DataLoader, got {type(data).__name__}")
     return data
+
+
+def known_length(batches: Iterable[Any]) -> int:
+    """The number of batches, or 0 if they can't tell."""
+    try:
+        return len(batches) if isinstance(batches, Sized) else 0
+    except TypeError:  # a DataLoader on a stream
+        return 0
 
 
 def pairs(batches: Iterable[Any]) -> Iterator[Any]:

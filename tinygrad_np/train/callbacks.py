@@ -6,13 +6,13 @@ import logging
 import math
 import os
 import time
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..optim.lr_scheduler.base import one_of
 from ..serialization import save
 from . import checkpoint
-from .batches import count
+from .batches import count, known_length
 from .objective import METRICS
 
 if TYPE_CHECKING:
@@ -165,10 +165,7 @@ class ProgressBar(Callback):
 
     def on_epoch_begin(self, run: Run) -> None:
         if self.bar is None:
-            try:
-                length = len(run.batches) if isinstance(run.batches, Sized) else 0
-            except TypeError:  # a DataLoader over a stream
-                length = 0
+            length = known_length(run.batches)
             self.length, self.done = length, length * run.history.epochs
             self.bar = self.tqdm(total=length * run.epochs or None, initial=self.done, unit="batch")
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import nn
 from .._tensor import Tensor
 from ..optim import Optimizer
+from .batches import known_length
 from .objective import Loss
 
 WORTH_COMPILING = 0.3  # seconds of eager steps, by a rough estimate; compiling takes about as long
@@ -34,10 +35,7 @@ class Stepper:
 
     def for_epoch(self, epoch: int, batches: Iterable[Any], first: Any) -> Callable[[Any, Tensor], Any]:
         """The step for an epoch, counted from 1, whose first batch is `first`."""
-        try:
-            steps = len(batches) if isinstance(batches, Sized) else 0
-        except TypeError:  # a DataLoader on a stream
-            steps = 0
+        steps = known_length(batches)
         seconds = epoch * steps * (1e-4 + 5e-11 * self.weights * first[1].numel())
         if steps < 2 * REHEARSALS or seconds < WORTH_COMPILING or not isinstance(first[0], Tensor):
             return self.eager

@@ -16,6 +16,7 @@ from ...ops.arguments import Shape, apply_wide, cast, promote, public, require_f
 from ...ops.indexing import check_range, in_range
 from ...ops.normalizers import log_softmax_op
 from ...ops.pointwise import logistic, signum
+from ...ops.rearrange import common_shape
 from ...ops.selection import keep
 from .activation import soft_positive_part
 
@@ -87,7 +88,7 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
             "This will likely lead to incorrect results due to broadcasting.",
             stacklevel=4,
         )
-        shape = (input.detach() == target).shape
+        shape = common_shape(input, target)
         input, target = input.expand(shape), target.expand(shape)
     x, y = promote(input, target)
     if weight is None:

@@ -22,6 +22,7 @@ from ...ops.arguments import (
     require_same_dtype,
 )
 from ...ops.kernels import SHORT
+from ...ops.rearrange import common_shape
 from ...ops.reduction import average, count, total
 
 __all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
@@ -222,7 +223,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     """The cosine of the angle between the vectors along `dim`. A norm counts as at least `eps`."""
     x1, x2 = promote(x1, x2)
     if x1.shape != x2.shape:
-        shape = (x1.detach() == x2).shape
+        shape = common_shape(x1, x2)
         x1, x2 = x1.expand(shape), x2.expand(shape)
     x1, x2 = (x / apply(_at_least, x.norm(2, dim, keepdim=True), eps) for x in (x1, x2))
     product: Tensor = x1 * x2

@@ -9,7 +9,7 @@ from typing import Any, Self
 from ... import dtypes
 from ..._tensor import Tensor
 from ...devices import Device
-from ...ops.arguments import axis, refuse
+from ...ops.arguments import refuse
 from ...ops.creation import zeros
 from .. import functional as F
 from .. import init
@@ -52,12 +52,7 @@ class Unflatten(Module):
         self.dim, self.unflattened_size = dim, unflattened_size
 
     def forward(self, input: Tensor) -> Tensor:
-        shape, dim = input.shape, axis(self.dim, input.ndim)
-        known = math.prod(size for size in self.unflattened_size if size != -1)
-        sizes = [shape[dim] // max(known, 1) if size == -1 else size for size in self.unflattened_size]
-        if math.prod(sizes) != shape[dim]:
-            raise RuntimeError(f"sizes {self.unflattened_size} don't multiply up to dim {dim} of shape {list(shape)}")
-        return input.reshape(*shape[:dim], *sizes, *shape[dim + 1 :])
+        return input.unflatten(self.dim, self.unflattened_size)
 
     def extra_repr(self) -> str:
         return self._describe("dim", "unflattened_size")

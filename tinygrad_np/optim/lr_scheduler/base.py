@@ -9,9 +9,8 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
+from ..optimizer import Group as Group
 from ..optimizer import Optimizer
-
-Group = dict[str, Any]
 
 
 class LRScheduler:
