@@ -156,8 +156,7 @@ class Methods:
     min, amax, amin, argmax, argmin = reduction.min, reduction.amax, reduction.amin, reduction.argmax, reduction.argmin
     all, any = reduction.all, reduction.any
     cumsum, cumprod, prod = cumulative.cumsum, cumulative.cumprod, cumulative.prod
-    norm, logsumexp, softmax = normalizers.norm, normalizers.logsumexp, normalizers.softmax
-    log_softmax = normalizers.log_softmax
+    logsumexp, softmax, log_softmax = normalizers.logsumexp, normalizers.softmax, normalizers.log_softmax
     nansum, nanmean, cov, corrcoef = statistics.nansum, statistics.nanmean, statistics.cov, statistics.corrcoef
     diff, dist = statistics.diff, statistics.dist
     sort, argsort, topk, kthvalue = sorting.sort, sorting.argsort, sorting.topk, sorting.kthvalue

@@ -266,7 +266,7 @@ def vector_norm(
     """The norm of the elements over `dim`, taken as one vector."""
     if isinstance(ord, str):
         raise TypeError(f"linalg.vector_norm() expects a number as its ord, got {ord!r}")
-    return normalizers.norm(x, ord, dim, keepdim, dtype=dtype)
+    return normalizers.p_norm(x, ord, dim, keepdim, dtype)
 
 
 @public
@@ -283,7 +283,7 @@ def matrix_norm(
     if len(axes(dim, x.ndim)) != 2 or ord not in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
         raise RuntimeError(f"linalg.matrix_norm() has no norm of order {ord!r} over dims {dim}")
     if ord == "fro":
-        return normalizers.norm(x, 2, dim, keepdim)
+        return normalizers.p_norm(x, 2, dim, keepdim)
     matrices = x.movedim(dim, (-2, -1))
     sizes = svdvals(matrices) if ord in ("nuc", 2, -2) else matrices.abs().sum(-2 if ord in (1, -1) else -1)
     if isinstance(ord, str) or (ord > 0 and not sizes.shape[-1]):

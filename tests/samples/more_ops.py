@@ -143,6 +143,7 @@ LINALG = [
     *[linalg("lstsq", T(4, 2), T(4), driver=how, **STABLE, **PLAIN) for how in (None, "gels", "gelsd")],
     linalg("vector_norm", T(2, 3), 1), linalg("norm", T(2, 3), 3, 1), linalg("norm", T(2, 1, 2)),
     *[linalg("norm", T(2, 3), ord, **COMPOSITE) for ord in ("fro", "nuc", 1, -1, 2, -2, np.inf)],
+    op("norm", T(2, 3), "nuc", **COMPOSITE), op("norm", T(2, 2, 3), "nuc", (1, 2), True, **COMPOSITE),
     linalg("matrix_norm", T(2, 2, 3), 1, (2, 0), True, **COMPOSITE),
 ]  # fmt: skip
 

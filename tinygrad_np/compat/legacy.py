@@ -10,8 +10,8 @@ import numpy as np
 from .. import dtypes, linalg
 from ..core import is_tensor
 from ..devices import Device, require_cpu
-from ..ops import arithmetic, creation, pointwise, rearrange, selection, shape, statistics
-from ..ops.arguments import Operand, as_dtype
+from ..ops import arithmetic, creation, normalizers, pointwise, rearrange, selection, shape, statistics
+from ..ops.arguments import Dims, Operand, as_dtype, public
 from ..ops.inplace import in_place
 
 if TYPE_CHECKING:
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 __all__ = [
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor", "LongTensor", "arccos",
     "arcsin", "arctan", "clamp_max", "clamp_min", "concat", "concatenate", "det", "divide", "inverse",
-    "is_floating_point", "logdet", "moveaxis", "multiply", "numel", "preserve_format", "slogdet", "subtract",
-    "trapz", "true_divide",
+    "is_floating_point", "logdet", "moveaxis", "multiply", "norm", "numel", "preserve_format", "slogdet",
+    "subtract", "trapz", "true_divide",
 ]  # fmt: skip
 
 
@@ -59,6 +59,25 @@ arcsin, arccos, arctan = pointwise.asin, pointwise.acos, pointwise.atan
 concat, concatenate, moveaxis, trapz = shape.cat, shape.cat, rearrange.movedim, statistics.trapezoid
 det, slogdet, inverse = linalg.det, linalg.slogdet, linalg.inv
 preserve_format = None  # the default `memory_format`, and the only one
+
+
+@public
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
+    """The p-norm of the elements over `dim`. "fro" is the 2-norm, and "nuc" sums a matrix's singular values."""
+    if p == "nuc":
+        return linalg.norm(input, p, dim, keepdim, dtype=dtype)
+    if p is None or p == "fro":
+        p = 2
+    if isinstance(p, str):
+        raise RuntimeError(f"norm() does not support p={p!r}")
+    return normalizers.p_norm(input, p, dim, keepdim, dtype)
 
 
 def logdet(input: Tensor) -> Tensor:
@@ -123,6 +142,6 @@ class Methods:
             dtype = dtypes.get_default_dtype()  # `Tensor` itself
         return as_dtype(self, dtype.dtype if isinstance(dtype, TensorType) else dtype)
 
-    logdet, slogdet = logdet, slogdet
+    logdet, slogdet, norm = logdet, slogdet, norm
     nelement, multiply, subtract, divide, true_divide, moveaxis = numel, multiply, subtract, divide, divide, moveaxis
     clamp_min, clamp_max, clamp_min_, clamp_max_ = clamp_min, clamp_max, in_place(clamp_min), in_place(clamp_max)

@@ -19,7 +19,7 @@ from .selection import keep
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["log_softmax", "logsumexp", "norm", "softmax"]
+__all__ = ["log_softmax", "logsumexp", "softmax"]
 
 
 def _shifted(x: Any, dims: Shape) -> Any:
@@ -93,21 +93,8 @@ def _p_norm_slope(g: Array, x: Array, out: Array, p: float, dims: Shape) -> Arra
 _norm = Op("norm", _p_norm, grad_fn="LinalgVectorNormBackward0", x=_p_norm_slope)
 
 
-@public
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    dtype: dtypes.dtype | None = None,
-) -> Tensor:
-    """The p-norm of the elements over `dim`. "fro" is the 2-norm."""
+def p_norm(input: Tensor, p: float, dim: Dims, keepdim: bool, dtype: dtypes.dtype | None = None) -> Tensor:
     x = require_floating("norm", as_dtype(input, dtype))
-    if p is None or p == "fro":
-        p = 2
-    if isinstance(p, str):
-        raise (NotImplementedError if p == "nuc" else RuntimeError)(f"norm() does not support p={p!r}")
     if math.isinf(p):
         extreme = (largest if p > 0 else smallest).named("norm", _norm.grad_fn)
         return apply(extreme, x.abs(), nonempty_axes("norm", x, dim), keepdim)
