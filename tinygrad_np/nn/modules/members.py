@@ -1,9 +1,13 @@
-"""A Module's parameters, buffers or children as a dict."""
+"""A Module's parameters, buffers or children as a dict, and their full names."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, MutableMapping
 from typing import Any
+
+
+def dotted(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
 
 
 class Members(MutableMapping[str, Any]):

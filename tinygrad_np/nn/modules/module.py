@@ -6,7 +6,7 @@ import copy
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ... import dtypes
 from ..._tensor import Tensor, conversion_target
@@ -17,24 +17,12 @@ from ...ops.arguments import public
 from ...ops.creation import zeros
 from ...ops.inplace import clear_grads
 from ..parameter import Parameter
-from .backward_hooks import BackwardHook, WatchedCall
-from .members import Members
+from .backward_hooks import BackwardHook
+from .hooks import call_with_hooks
+from .loading import IncompatibleKeys, load_state
+from .members import Members, dotted
 
 __all__ = ["Module"]
-
-
-class IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-    def __repr__(self) -> str:
-        if not (self.missing_keys or self.unexpected_keys):
-            return "<All keys matched successfully>"
-        return f"_IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
-
-
-def _joined(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
 
 
 class Module:
@@ -43,8 +31,8 @@ class Module:
     def __init__(self) -> None:
         self._names: dict[str, dict[str, None]] = {"parameter": {}, "buffer": {}, "module": {}}  # ordered sets
         self._non_persistent: set[str] = set()
-        self._forward_pre_hooks: dict[object, tuple[Callable[..., Any], bool]] = {}
-        self._forward_hooks: dict[object, tuple[Any, bool, bool]] = {}
+        self._forward_pre_hooks: dict[object, tuple[Callable[..., Any], bool]] = {}  # hook, with_kwargs
+        self._forward_hooks: dict[object, tuple[Any, bool, bool]] = {}  # hook, with_kwargs, always_call
         self.training = True
 
     # Calling
@@ -56,28 +44,8 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._forward_pre_hooks or self._forward_hooks:
-            return self._call_with_hooks(args, kwargs)
+            return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
-
-    def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        output, failed = None, True
-        backward_hooks = [each.hook for each, *_ in self._forward_hooks.values() if isinstance(each, BackwardHook)]
-        watched = WatchedCall(self, backward_hooks) if backward_hooks else None
-        try:
-            for hook, with_kwargs in list(self._forward_pre_hooks.values()):
-                changed = hook(self, args, kwargs) if with_kwargs else hook(self, args)
-                if changed is not None:
-                    args, kwargs = (
-                        changed if with_kwargs else (changed if type(changed) is tuple else (changed,), kwargs)
-                    )
-            args = watched.inputs(args) if watched else args
-            output, failed = self.forward(*args, **kwargs), False
-        finally:
-            for hook, with_kwargs, always_call in list(self._forward_hooks.values()):
-                if (always_call or not failed) and not isinstance(hook, BackwardHook):
-                    changed = hook(self, args, kwargs, output) if with_kwargs else hook(self, args, output)
-                    output = output if changed is None else changed
-        return watched.outputs(output) if watched else output
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
@@ -140,7 +108,10 @@ class Module:
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds state that isn't trained. A persistent buffer is part of the state dict."""
         self._register("buffer", name, tensor)
-        (self._non_persistent.discard if persistent else self._non_persistent.add)(name)
+        if persistent:
+            self._non_persistent.discard(name)
+        else:
+            self._non_persistent.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Adds a child, as assigning one to an attribute does."""
@@ -193,7 +164,7 @@ class Module:
             yield prefix, self
             for name in self._names["module"]:
                 if (child := vars(self)[name]) is not None:
-                    yield from child.named_modules(memo, _joined(prefix, name), remove_duplicate)
+                    yield from child.named_modules(memo, dotted(prefix, name), remove_duplicate)
 
     def _named(self, kind: str, prefix: str, recurse: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
         seen = set()
@@ -202,7 +173,7 @@ class Module:
                 if (member := vars(module)[name]) is not None and member not in seen:
                     if remove_duplicate:
                         seen.add(member)
-                    yield _joined(path, name), member
+                    yield dotted(path, name), member
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -215,7 +186,7 @@ class Module:
         return self._named("buffer", prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        return self._named("module", "", False, True)
+        return self._named("module", "", recurse=False, remove_duplicate=True)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
@@ -313,37 +284,7 @@ class Module:
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
         """Copies values in by name. If any of them doesn't fit, nothing changes."""
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"Expected state_dict to be dict-like, got {type(state_dict)}.")
-        slots = {
-            _joined(path, name): (module, name, tensor)
-            for path, module in self.named_modules(remove_duplicate=False)
-            for name, tensor in module._own_state().items()
-        }
-        keys = IncompatibleKeys(
-            [key for key in slots if key not in state_dict], [key for key in state_dict if key not in slots]
-        )
-        problems = [
-            f"{what} key(s) in state_dict: {', '.join(map(repr, found))}."
-            for what, found in zip(("Missing", "Unexpected"), keys)
-            if found and strict
-        ]
-        loading = [(key, state_dict[key], *slot) for key, slot in slots.items() if key in state_dict]
-        for key, value, _, _, tensor in loading:
-            if not isinstance(value, Tensor):
-                problems.append(f"expected a Tensor for {key}, got {type(value).__name__}.")
-            elif value.shape != tensor.shape:
-                problems.append(f"size mismatch for {key}: the checkpoint has {value.shape}, the model {tensor.shape}.")
-        if problems:
-            raise RuntimeError("\n\t".join([f"Error(s) in loading state_dict for {type(self).__name__}:", *problems]))
-        for _, value, module, name, tensor in loading:
-            if assign:
-                setattr(
-                    module, name, Parameter(value, tensor.requires_grad) if isinstance(tensor, Parameter) else value
-                )
-            else:
-                tensor.copy_(value)
-        return keys
+        return load_state(self, state_dict, strict, assign)
 
     # Printing
 
