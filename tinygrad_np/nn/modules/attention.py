@@ -79,7 +79,8 @@ class MultiheadAttention(Module):
         self, attn_mask: Tensor | None, padding: Tensor | None, q: Tensor, keys: int, batched: bool
     ) -> Tensor | None:
         """Both masks as one that adds to scores of shape (batch, head, query, key)."""
-        (batch, queries, _), mask = q.shape, None
+        batch, queries, _ = q.shape
+        mask = None
         if attn_mask is not None:
             allowed = (queries, keys), (batch * self.num_heads, queries, keys)
             if attn_mask.shape not in allowed:
@@ -121,8 +122,10 @@ class MultiheadAttention(Module):
         is_causal = is_causal and key_padding_mask is None and not need_weights
         mask = None if is_causal else self._mask(attn_mask, key_padding_mask, q, keys, batched)
 
-        extras = [(self.bias_k, self.bias_v)] if self.bias_k is not None else []
-        for pair in extras + ([(q.new_zeros(self.embed_dim),) * 2] if self.add_zero_attn else []):
+        extras = [(self.bias_k, self.bias_v)] if self.bias_k is not None else []  # each a further key and its value
+        if self.add_zero_attn:
+            extras.append((q.new_zeros(self.embed_dim),) * 2)
+        for pair in extras:
             k, v = (cat([x, extra.expand(batch, 1, -1)], 1) for x, extra in zip((k, v), pair))
             mask = None if mask is None else F.pad(mask, (0, 1))
         q, k, v = (x.reshape(*x.shape[:2], self.num_heads, self.head_dim).transpose(1, 2) for x in (q, k, v))

@@ -36,7 +36,7 @@ class _MaxPool(Stateless):
         )
 
     def extra_repr(self) -> str:
-        return self._describe(*self._settings[:-1])
+        return self._describe("kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
 class MaxPool1d(_MaxPool, function=F.max_pool1d): ...

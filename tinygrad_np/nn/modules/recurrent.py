@@ -32,10 +32,11 @@ def _plain_mode(nonlinearity: str) -> str:
 
 
 class _Recurrent(Module):
-    def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool, proj_size: int = 0) -> None:
+    mode: str  # a key of CELLS
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool, proj_size: int = 0) -> None:
         super().__init__()
-        self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
-        self.bias, self.proj_size = bias, proj_size
+        self.input_size, self.hidden_size, self.bias, self.proj_size = input_size, hidden_size, bias, proj_size
 
     def _add_weights(self, suffix: str, inputs: int, device: Device, dtype: dtypes.dtype | None) -> None:
         rows = CELLS[self.mode].gates * self.hidden_size
@@ -57,7 +58,7 @@ class _Recurrent(Module):
             raise RuntimeError(
                 f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {input.shape[-1]}"
             )
-        widths = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.mode == "LSTM")
+        widths = [self.proj_size or self.hidden_size, self.hidden_size] if self.mode == "LSTM" else [self.hidden_size]
         shapes = [(*leading, width) for width in widths]
         if hx is None:
             return [input.new_zeros(shape) for shape in shapes]
@@ -77,14 +78,19 @@ class _Recurrent(Module):
 
 
 def _returned(state: State) -> Any:
-    return tuple(state) if state[1:] else state[0]
+    return state[0] if len(state) == 1 else tuple(state)
 
 
 class _Cell(_Recurrent):
     def __init__(
-        self, mode: str, input_size: int, hidden_size: int, bias: bool, device: Device, dtype: dtypes.dtype | None
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
     ) -> None:
-        super().__init__(mode, input_size, hidden_size, bias)
+        super().__init__(input_size, hidden_size, bias)
         if not bias:
             self.bias_ih = self.bias_hh = None
         self._add_weights("", input_size, device, dtype)
@@ -115,42 +121,24 @@ class RNNCell(_Cell):
         device: Device = None,
         dtype: dtypes.dtype | None = None,
     ) -> None:
-        super().__init__(_plain_mode(nonlinearity), input_size, hidden_size, bias, device, dtype)
-        self.nonlinearity = nonlinearity
+        self.mode, self.nonlinearity = _plain_mode(nonlinearity), nonlinearity
+        super().__init__(input_size, hidden_size, bias, device, dtype)
 
 
 class LSTMCell(_Cell):
     """One step of an `LSTM`. It takes and returns (h, c)."""
 
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
-        bias: bool = True,
-        device: Device = None,
-        dtype: dtypes.dtype | None = None,
-    ) -> None:
-        super().__init__("LSTM", input_size, hidden_size, bias, device, dtype)
+    mode = "LSTM"
 
 
 class GRUCell(_Cell):
     """One step of a `GRU`."""
 
-    def __init__(
-        self,
-        input_size: int,
-        hidden_size: int,
-        bias: bool = True,
-        device: Device = None,
-        dtype: dtypes.dtype | None = None,
-    ) -> None:
-        super().__init__("GRU", input_size, hidden_size, bias, device, dtype)
+    mode = "GRU"
 
 
 class _Layers(_Recurrent):
     """A stack of layers. Each runs over spans of time in which the batch has one size; a plain batch is one span."""
-
-    _mode: str
 
     def __init__(
         self,
@@ -165,7 +153,7 @@ class _Layers(_Recurrent):
         device: Device = None,
         dtype: dtypes.dtype | None = None,
     ) -> None:
-        super().__init__(self._mode, input_size, hidden_size, bias, proj_size)
+        super().__init__(input_size, hidden_size, bias, proj_size)
         check_probability(dropout)
         if min(input_size, hidden_size, num_layers) < 1:
             raise ValueError(f"sizes must be greater than zero, got {input_size=}, {hidden_size=} and {num_layers=}")
@@ -182,7 +170,7 @@ class _Layers(_Recurrent):
         self.reset_parameters()
 
     def _suffixes(self, layer: int) -> list[str]:
-        return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
+        return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
@@ -269,17 +257,17 @@ class RNN(_Layers):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        self._mode, self.nonlinearity = _plain_mode(nonlinearity), nonlinearity
+        self.mode, self.nonlinearity = _plain_mode(nonlinearity), nonlinearity
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
 
 
 class LSTM(_Layers):
     """Long short-term memory over (T, N, input_size), or a packed batch. Returns (outputs, (h, c))."""
 
-    _mode = "LSTM"
+    mode = "LSTM"
 
 
 class GRU(_Layers):
     """Gated recurrent units over (T, N, input_size), or a packed batch. Returns (outputs, h)."""
 
-    _mode = "GRU"
+    mode = "GRU"

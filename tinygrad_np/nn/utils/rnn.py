@@ -54,6 +54,12 @@ def _places(batch_sizes: Tensor, order: Tensor | None, batch_first: bool) -> tup
     return (rows, steps) if batch_first else (steps, rows)
 
 
+def _blank(steps: int, batch: int, like: Tensor, batch_first: bool, padding_value: float) -> Tensor:
+    """A batch that is all padding, for rows like those of `like`."""
+    size = (batch, steps) if batch_first else (steps, batch)
+    return like.new_full((*size, *like.shape[1:]), padding_value)
+
+
 def _count_above(sizes: Any) -> Any:
     """How many of `sizes` exceed 0, 1, 2 and so on. It turns lengths into batch sizes, and those back into lengths."""
     return len(sizes) - np.bincount(sizes).cumsum()[:-1]
@@ -64,9 +70,10 @@ def pack_padded_sequence(
 ) -> PackedSequence:
     """Packs the first `lengths[i]` steps of sequence i. The batch is (T, N, ...), or (N, T, ...) if `batch_first`."""
     listed = [int(each) for each in (lengths.tolist() if is_tensor(lengths) else lengths)]
-    if input.ndim < 2 or not input.numel() or len(listed) != input.shape[not batch_first]:
+    batch_dim, time_dim = (0, 1) if batch_first else (1, 0)
+    if input.ndim < 2 or not input.numel() or len(listed) != input.shape[batch_dim]:
         raise RuntimeError(f"can't pack {len(listed)} sequences from shape {list(input.shape)} with {batch_first=}")
-    steps = input.shape[bool(batch_first)]
+    steps = input.shape[time_dim]
     if min(listed) < 1 or max(listed) > steps:
         raise RuntimeError(f"lengths must be from 1 to the {steps} steps, got {min(listed)} to {max(listed)}")
     if enforce_sorted and listed != sorted(listed, reverse=True):
@@ -84,11 +91,9 @@ def pad_packed_sequence(
     steps, lengths = len(batch_sizes), wrap(run(_count_above, batch_sizes._array))
     if total_length is not None and total_length < steps:
         raise ValueError(f"total_length={total_length} is less than the longest sequence, which has {steps} steps")
-    size = (total_length or steps, len(lengths))[:: -1 if batch_first else 1]
-    blank = data.new_full((*size, *data.shape[1:]), padding_value)
-    return apply(put, blank, data, *_places(batch_sizes, order, batch_first)), lengths if inverse is None else lengths[
-        inverse
-    ]
+    blank = _blank(total_length or steps, len(lengths), data, batch_first, padding_value)
+    padded = apply(put, blank, data, *_places(batch_sizes, order, batch_first))
+    return padded, lengths if inverse is None else lengths[inverse]
 
 
 def pad_sequence(
@@ -102,8 +107,7 @@ def pad_sequence(
     if not listed or padding_side not in ("left", "right"):
         raise RuntimeError(f"pad_sequence() takes one or more sequences, and pads left or right, not {padding_side!r}")
     steps = max(map(len, listed))
-    size = (len(listed), steps) if batch_first else (steps, len(listed))
-    out = listed[0].new_full((*size, *listed[0].shape[1:]), padding_value)
+    out = _blank(steps, len(listed), listed[0], batch_first, padding_value)
     for row, each in enumerate(listed):
         span = slice(len(each)) if padding_side == "right" else slice(steps - len(each), steps)
         out[(row, span) if batch_first else (span, row)] = each
