@@ -97,8 +97,11 @@ class LBFGS(Optimizer):
         if not lr >= 0:
             raise ValueError(f"Invalid learning rate: {lr}")
         max_eval = max_iter * 5 // 4 if max_eval is None else max_eval
-        settings = {name: value for name, value in locals().items() if name not in ("self", "params", "__class__")}
-        super().__init__(params, settings)
+        defaults = {  # unchecked, as in PyTorch: a negative tolerance turns its stopping rule off
+            "lr": lr, "max_iter": max_iter, "max_eval": max_eval, "tolerance_grad": tolerance_grad,
+            "tolerance_change": tolerance_change, "history_size": history_size, "line_search_fn": line_search_fn,
+        }  # fmt: skip
+        super().__init__(params, defaults)
         if len(self.param_groups) != 1:
             raise ValueError("LBFGS doesn't support per-parameter options (parameter groups)")
 
@@ -132,11 +135,8 @@ class LBFGS(Optimizer):
             if remaining and not group["line_search_fn"]:
                 found, grad = self._evaluate(closure)
                 loss = float(found)
-            if (
-                state["func_evals"] >= limit
-                or _largest(direction * t) <= tolerance
-                or abs(loss - start.loss) < tolerance
-            ):
+            has_stalled = _largest(direction * t) <= tolerance or abs(loss - start.loss) < tolerance
+            if has_stalled or state["func_evals"] >= limit:
                 break
         return first_loss
 

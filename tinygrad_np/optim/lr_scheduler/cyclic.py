@@ -26,12 +26,14 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def step(self, epoch: Any = None) -> None:
         """Moves on by one step, or to `epoch`, which may have a fraction."""
         if epoch is None:
-            epoch, self.T_cur = self.last_epoch + 1, self.T_cur + 1 if self.last_epoch >= 0 else 0
+            epoch = self.last_epoch + 1
+            self.T_cur = self.T_cur + 1 if self.last_epoch >= 0 else 0
             if self.T_cur >= self.T_i:
                 self.T_cur, self.T_i = self.T_cur % self.T_i, self.T_i * self.T_mult
         else:
             require(0 <= epoch < math.inf, f"epoch must be finite and not negative, got {epoch}")
-            self.T_cur, self.T_i = epoch % self.T_0 if self.T_mult == 1 else epoch, self.T_0
+            self.T_i = self.T_0
+            self.T_cur = epoch % self.T_0 if self.T_mult == 1 else epoch
             while self.T_cur >= self.T_i:
                 self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
         self._go_to(math.floor(epoch))
@@ -89,7 +91,9 @@ class CyclicLR(_MomentumCycling):
         """The triangle's height in cycle `x`, or at step `x`, as `scale_mode` says."""
         if self._scale_fn_custom is not None:
             return self._scale_fn_custom(x)
-        return float(self.gamma**x if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode == "triangular2" else 1)
+        if self.mode == "exp_range":
+            return float(self.gamma**x)
+        return float(0.5 ** (x - 1)) if self.mode == "triangular2" else 1.0
 
     def _rate(self, index: int, group: Group) -> float:
         base = self._base_lr(index)

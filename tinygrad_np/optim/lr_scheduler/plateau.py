@@ -34,12 +34,11 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: SupportsFloat, epoch: Any = None) -> None:  # type: ignore[override]
         """Takes the latest value of the metric, such as the validation loss."""
-        value, margin = float(metrics), -self.threshold if self.mode == "min" else self.threshold
+        value = float(metrics)
         warn_of_epoch(epoch)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
         self.num_bad_epochs += 1
-        if value < bar if self.mode == "min" else value > bar:
+        if self._improves(value):
             self.best, self.num_bad_epochs = value, 0
         if self.in_cooldown:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
@@ -47,6 +46,11 @@ class ReduceLROnPlateau(LRScheduler):
             self._reduce()
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
         self._note_rates()
+
+    def _improves(self, value: float) -> bool:
+        margin = -self.threshold if self.mode == "min" else self.threshold
+        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        return value < bar if self.mode == "min" else value > bar
 
     def _reduce(self) -> None:
         groups = self.optimizer.param_groups
