@@ -434,6 +434,12 @@ def test_summary_prints_layers_shapes_and_counts(capsys):
     assert "Total params: 74" in str(table)
 
 
+def test_an_array_stays_real_though_the_first_parameter_holds_integers():
+    model = nn.Sequential(nn.Linear(4, 2)).double()
+    model.order = nn.Parameter(tg.arange(4), requires_grad=False)
+    assert viz.summary(model, np.ones((3, 4), np.float32)).layers[0].output_shapes == [(3, 2)]
+
+
 def test_summary_counts_shared_frozen_and_unused_parameters_once():
     class Odd(nn.Module):
         def __init__(self):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import is_tensor
-from ..dtypes import get_default_dtype
+from ..dtypes import NumpyDtype, from_numpy_dtype, get_default_dtype
 from ..ops.creation import tensor
 from ..random import Generator, default_generator
 
@@ -31,12 +31,17 @@ def tensors_in(value: Any) -> list[Tensor]:
     return found
 
 
+def float_dtype(model: Module) -> NumpyDtype:
+    """The dtype that real inputs need: that of the first floating-point parameter."""
+    return next((each.dtype for each in model.parameters() if each.is_floating_point()), get_default_dtype()).dtype
+
+
 def arguments(inputs: Any, model: Module) -> tuple[list[Any], dict[str, Any]]:
     """A tuple is the positional arguments, a dict the keyword arguments, and anything else the only argument.
 
     Tensors are copied, since a layer may work in place. Arrays become tensors, of the model's dtype if they are real.
     """
-    dtype = next((each.dtype for each in model.parameters()), get_default_dtype())
+    dtype = from_numpy_dtype(float_dtype(model))
 
     def copied(value: Any) -> Any:
         if isinstance(value, np.ndarray):
