@@ -12,8 +12,7 @@ from .._tensor import Tensor
 from ..nn import init
 from ..ops.creation import zeros
 from ..random import Generator
-from ..train.batches import count
-from ..train.names import resolve
+from ..train.arguments import as_count, resolve
 
 Params = dict[str, Any] | None
 
@@ -39,7 +38,7 @@ class Input:
     units: int
 
     def __post_init__(self) -> None:
-        self.units = count("units", self.units)
+        self.units = as_count("units", self.units)
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Dense:
     use_bias: bool = True
 
     def __post_init__(self) -> None:
-        self.units, self.init = count("units", self.units), resolve("initialiser", self.init, INITIALISERS)
+        self.units, self.init = as_count("units", self.units), resolve("initialiser", self.init, INITIALISERS)
         self.activation = self.activ().activation
         try:
             self.initialise(zeros(1, 1), self.activ(), Generator())
@@ -129,7 +128,8 @@ def widths(layers: Sequence[Layer]) -> list[int]:
 def check_next(layers: Sequence[Layer], layer: Layer) -> None:
     if not isinstance(layer, Layer):
         raise TypeError(f"a layer must be an Input, Dense, Activ, Dropout or BatchNorm, got {layer!r}")
-    if isinstance(layer, Input) == bool(layers):
+    is_first = not layers
+    if isinstance(layer, Input) != is_first:
         raise ValueError(f"the first layer, and no other, must be Input(features), but layer {len(layers)} is {layer}")
     if isinstance(layer, BatchNorm) and layer.num_features not in (None, width := widths(layers)[-1]):
         raise ValueError(f"layer {len(layers)} is BatchNorm({layer.num_features}), but it gets {width} features")

@@ -11,37 +11,29 @@ import numpy as np
 
 from .. import nn, train
 from .._tensor import Tensor
+from ..autograd.models import float_dtype
 from ..ops.creation import zeros
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from ..random import Generator, get_rng_state, set_rng_state
+from ..train.arguments import as_count, resolve
 from ..train.arrays import Values, as_array, check_rows, column_names, read_table
-from ..train.batches import count, float_dtype
 from ..train.callbacks import as_callbacks
 from ..train.history import Path
-from ..train.names import resolve
 from ..train.objective import LOSSES
 from ..train.optimizers import optimizer_for
 from ..train.tally import Metric, listed
 from . import saving
+from .labels import distinct_labels, holds_probabilities, positions
 from .layers import Layer, build, check_next, widths
-from .tasks import (
-    Classification,
-    Regression,
-    Task,
-    classifies,
-    distinct_labels,
-    holds_probabilities,
-    positions,
-    task_for,
-)
+from .tasks import Classification, Regression, Task, classifies, task_for
 
 
 class MultilayerPerceptron:
     """A stack of layers to `compile`, `fit` and `predict` with. With no `seed`, NumPy's global generator gives one."""
 
     def __init__(self, layers: Iterable[Layer] = (), seed: int | None = None) -> None:
-        self.seed = int(np.random.randint(2**31)) if seed is None else count("seed", seed, 0)
+        self.seed = int(np.random.randint(2**31)) if seed is None else as_count("seed", seed, 0)
         self.layers: list[Layer] = []
         self.loss: str | None = None
         self.metrics: list[Metric] = []
@@ -127,26 +119,28 @@ class MultilayerPerceptron:
         if self.optimizer is None or self.loss is None:
             raise RuntimeError("call compile() before fit()")
         columns = self.columns or column_names(X)
-        check_rows(features := self._features(X, "X", columns), labels := as_array(y, "y"))
+        features, labels = self._features(X, "X", columns), as_array(y, "y")
+        check_rows(features, labels)
         task = self._task or task_for(self.loss, self.metrics, self.network, y)
         data = features, task.encode(y, "y")
         if validation_data is not None:
-            if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
-                raise TypeError("validation_data must be a pair (X, y)")
-            x_held, y_held = validation_data[0], as_array(validation_data[1], "validation y")
-            is_labelled = not (holds_probabilities(labels) or holds_probabilities(y_held))
-            if self._task is None and isinstance(task, Classification) and is_labelled:
-                positions(y_held, "validation y", distinct_labels(labels, "y"))
-            validation_data = (
-                self._features(x_held, "validation X", columns),
-                task.encode(validation_data[1], "validation y"),
-            )
+            validation_data = self._validation(validation_data, task, labels, columns)
         with self._own_random_numbers():
             return train.fit(
                 task.body, data, task, self.optimizer, epochs=epochs, batch_size=batch_size, metrics=self.metrics,
                 validation_data=validation_data, scheduler=self.scheduler, use_progress_bar=use_progress_bar,
                 callbacks=[*as_callbacks(callbacks), _Adopt(self, task, columns)], **options,
             )  # fmt: skip
+
+    def _validation(self, data: Any, task: Task, labels: Values, columns: list[str] | None) -> tuple[Values, Values]:
+        if not isinstance(data, tuple | list) or len(data) != 2:
+            raise TypeError("validation_data must be a pair (X, y)")
+        X, y = data
+        held = as_array(y, "validation y")
+        is_labelled = not (holds_probabilities(labels) or holds_probabilities(held))
+        if self._task is None and isinstance(task, Classification) and is_labelled:
+            positions(held, "validation y", distinct_labels(labels, "y"))  # refuses a class that training lacks
+        return self._features(X, "validation X", columns), task.encode(y, "validation y")
 
     def _features(self, X: Any, name: str, columns: list[str] | None) -> Values:
         return read_table(X, name, widths(self.layers)[0], columns, float_dtype(self.network))
@@ -207,7 +201,7 @@ class MultilayerPerceptron:
         return self.history.seconds
 
     def plot_loss(self, path: Path | None = None, ax: Any = None) -> Any:
-        self.loss_tracker()
+        self.loss_tracker()  # raises if there is nothing to plot
         return self.history.plot("loss", path, ax)
 
     def plot_accuracy(self, path: Path | None = None, ax: Any = None) -> Any:

@@ -10,7 +10,7 @@ from ..train.arrays import as_array, check_rows
 from ..train.history import Path, drawing
 from .layers import widths
 from .model import MultilayerPerceptron
-from .tasks import Classification
+from .tasks import Classification, Regression
 
 
 def plot_decision_boundary(
@@ -18,7 +18,8 @@ def plot_decision_boundary(
 ) -> Any:
     """Colours the plane by the predicted class, under the points. A regression on one target gets its contours."""
     task = mlp._fitted()
-    if (features := widths(mlp.layers)[0]) != 2 or not isinstance(task, Classification) and task.units > 1:
+    features = widths(mlp.layers)[0]
+    if features != 2 or (isinstance(task, Regression) and task.units > 1):
         raise ValueError(
             f"a decision boundary needs two features and one target, but the model has {features} features"
         )

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import numpy as np
 
 from .. import nn
 from .._tensor import Tensor
+from ..autograd.models import float_dtype
 from ..nn import functional as F
 from ..ops.creation import eye
 from ..ops.shape import cat
 from ..train.arrays import Values, as_array, column_names, read_table
-from ..train.batches import float_dtype
 from ..train.objective import Loss, Objective, matched
+from .labels import distinct_labels, first_few, holds_probabilities, positions
 
 
 class Regression(Objective):
@@ -42,7 +42,8 @@ class Classification(Objective):
     def __init__(self, loss: str | Loss, network: nn.Sequential, labels: list[Any], dtype: str) -> None:
         super().__init__(loss)
         self.settings: dict[str, Any] = {"labels": labels, "dtype": dtype}
-        self.labels, self.units, last = np.fromiter(labels, dtype, len(labels)), output_units(network), network[-1]
+        self.labels, self.units = np.fromiter(labels, dtype, len(labels)), output_units(network)
+        last = network[-1]
         if isinstance(last, nn.Softmax) and self.units == 1:
             raise ValueError('a softmax of one unit is always 1: use "sigmoid", or a unit for each class')
         # Cross-entropy is exact on logits, where probabilities would round to 0 and 1, so that last step is kept apart.
@@ -119,48 +120,6 @@ def output_units(network: nn.Sequential) -> int:
     return next(each.out_features for each in reversed(list(network)) if isinstance(each, nn.Linear))
 
 
-def holds_probabilities(y: Values) -> bool:
-    return y.shape[1:] not in ((), (1,))
-
-
-def distinct_labels(y: Values, name: str) -> Values:
-    """The labels in `y`, sorted if they can be."""
-    flat = y.reshape(-1)
-    if y.dtype != object:
-        labels, missing = np.unique(flat), np.flatnonzero(flat != flat).tolist()
-    else:
-        found = list(dict.fromkeys(flat))
-        absent = {id(each) for each in found if each is None or str(each == each) != "True"}  # pandas' NA is no bool
-        missing = [row for row, each in enumerate(flat) if id(each) in absent] if absent else []
-        with contextlib.suppress(TypeError):
-            found = sorted(found)
-        labels = np.fromiter(found, object, len(found))
-        if len(kinds := set(map(type, found))) == 1 and kinds <= {int, float, bool}:  # scikit-learn refuses objects
-            labels = np.array(found)
-    if missing:
-        raise ValueError(f"{name} has no label in row {missing[0]}: it is {flat[missing[0]]}")
-    return labels
-
-
-def positions(y: Values, name: str, labels: Values) -> Values:
-    """Where each row's label stands in `labels`."""
-    distinct_labels(y, name)
-    position = {label: at for at, label in enumerate(labels.tolist())}
-    rows = y.reshape(-1).tolist()
-    try:
-        return np.fromiter(map(position.__getitem__, rows), np.int64, len(rows))
-    except KeyError as error:
-        label = error.args[0]
-        raise ValueError(
-            f"{name} has the label {label!r} in row {rows.index(label)}, which training has not seen: "
-            f"the labels are {_some(labels)}"
-        ) from None
-
-
-def _some(labels: Values) -> str:
-    return ", ".join(map(repr, labels[:10].tolist())) + ", ..." * (len(labels) > 10)
-
-
 def classifies(loss: str | Loss, metrics: list[Any]) -> bool:
     return any(each in ("CrossEntropy", "Accuracy") for each in (loss, *metrics))
 
@@ -179,6 +138,8 @@ def task_for(loss: str | Loss, metrics: list[Any], network: nn.Sequential, y: An
     if len(labels) < capacity and labels.dtype.kind in "iuf" and set(labels.tolist()) <= set(range(capacity)):
         labels = np.arange(capacity, dtype=labels.dtype)  # they number the units, and some don't occur
     if len(labels) != capacity:
-        raise ValueError(f"y has {len(labels)} classes ({_some(labels)}), but the last Dense layer has {units} units")
+        raise ValueError(
+            f"y has {len(labels)} classes ({first_few(labels)}), but the last Dense layer has {units} units"
+        )
     values = labels.astype(np.int64) if labels.dtype.kind in "mM" else labels
     return Classification(loss, network, values.tolist(), labels.dtype.str)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import numbers
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
 
 from .. import nn
+from ..autograd.models import float_dtype
 from ..core import is_tensor, wrap
-from ..dtypes import get_default_dtype
 from ..ops.shape import cat
 from ..utils.data import DataLoader, Dataset
 from ..utils.data.sampler import draw_seed
+from .arguments import as_count
 from .arrays import Values, as_numbers, check_rows, column_names
 
 _NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
@@ -37,16 +37,6 @@ class ArrayBatches:
             yield wrap(take_x(rows, 0)), wrap(take_y(rows, 0))
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}")
-    return int(value)
-
-
-def float_dtype(model: nn.Module) -> np.dtype[Any]:
-    return next((each.dtype for each in model.parameters() if each.is_floating_point()), get_default_dtype()).dtype
-
-
 def as_inputs(model: nn.Module, x: Any, name: str = "X", columns: list[str] | None = None) -> Values:
     """Floats take the model's dtype. Integers may be indices, so they stay, unless the first layer needs floats."""
     first = next((each for each in model.modules() if not isinstance(each, nn.Sequential | nn.Flatten)), None)
@@ -54,12 +44,13 @@ def as_inputs(model: nn.Module, x: Any, name: str = "X", columns: list[str] | No
 
 
 def _is_pair(data: Any) -> bool:
-    return isinstance(data, tuple) or isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape")
+    return isinstance(data, tuple) or (isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape"))
 
 
 def as_batches(model: nn.Module, data: Any, batch_size: int, shuffle: bool, validates: Any = None) -> Iterable[Any]:
     """For validation data, `validates` is the training data, whose named columns set the order."""
-    batch_size, prefix = count("batch_size", batch_size), "" if validates is None else "validation "
+    batch_size = as_count("batch_size", batch_size)
+    prefix = "" if validates is None else "validation "
     if _is_pair(data):
         if len(data) != 2:
             raise ValueError(f"{prefix}data must be a pair (X, y), but it has {len(data)} parts")

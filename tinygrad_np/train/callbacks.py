@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from ..optim.lr_scheduler.base import one_of
 from ..serialization import save
 from . import checkpoint
-from .batches import count, known_length
+from .arguments import as_count
+from .batches import known_length
 from .objective import METRICS
 
 if TYPE_CHECKING:
@@ -102,8 +103,8 @@ class EarlyStopping(_Watcher):
         start_from_epoch: int = 0,
     ) -> None:
         super().__init__(criterion, mode, min_delta)
-        self.patience, self.restore_best_weights = count("patience", patience, 0), restore_best_weights
-        self.start_from_epoch = count("start_from_epoch", start_from_epoch, 0)
+        self.patience, self.restore_best_weights = as_count("patience", patience, 0), restore_best_weights
+        self.start_from_epoch = as_count("start_from_epoch", start_from_epoch, 0)
 
     def on_train_begin(self, run: Run) -> None:
         super().on_train_begin(run)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from .names import resolve
+from .arguments import resolve
 
 Path = str | os.PathLike[str]
 

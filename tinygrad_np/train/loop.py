@@ -18,10 +18,10 @@ from ..ops.shape import cat
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import checkpoint
-from .batches import as_batches, as_inputs, count, pairs, without_lone_row
+from .arguments import as_count, resolve
+from .batches import as_batches, as_inputs, pairs, without_lone_row
 from .callbacks import Callback, ModelCheckpoint, ProgressBar, as_callbacks, log
 from .history import History, Path
-from .names import resolve
 from .objective import METRICS, Loss, Objective
 from .optimizers import optimizer_for, steps_each_batch
 from .stepper import Stepper
@@ -62,7 +62,7 @@ def fit(
         _as_objective(loss),
         as_batches(model, data, batch_size, shuffle),
         None if validation_data is None else as_batches(model, validation_data, batch_size, False, validates=data),
-        count("epochs", epochs, 0),
+        as_count("epochs", epochs, 0),
         keyed(metrics),
         sorted(hooks, key=lambda each: isinstance(each, ModelCheckpoint)),  # last, to save what the others changed
         optimizer_for(model, optimizer, scheduler),
@@ -87,7 +87,7 @@ def evaluate(
 
 def predict(model: nn.Module, x: Any, batch_size: int = 256) -> Tensor:
     """The model's outputs for the rows of `x`, in eval mode."""
-    rows, size = as_inputs(model, x), count("batch_size", batch_size)
+    rows, size = as_inputs(model, x), as_count("batch_size", batch_size)
     with _in_mode(model, training=False), no_grad():
         return cat([model(wrap(rows[start : start + size].copy())) for start in range(0, len(rows) or 1, size)])
 
@@ -215,8 +215,9 @@ def _as_objective(loss: str | Loss | Objective) -> Objective:
 def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
     """Puts each module's mode back afterwards. In a model that is training, a part in eval mode was meant to be."""
     modes = [(module, module.training) for module in model.modules()]
+    must_switch = not model.training if training else any(mode for _, mode in modes)
     try:
-        if not model.training if training else any(mode for _, mode in modes):
+        if must_switch:
             model.train(training)
         yield
     finally:

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..nn import functional as F
+from .arguments import resolve
 from .arrays import Values
-from .names import resolve
 
 # Each name, with the method of Objective that computes it, which is also its key in the history.
 LOSSES = {

@@ -6,7 +6,7 @@ from .. import nn, optim
 from ..optim import Optimizer
 from ..optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 from ..optim.lr_scheduler.base import one_of
-from .names import resolve
+from .arguments import resolve
 
 OPTIMIZERS = {
     name: each for name, each in vars(optim).items() if isinstance(each, type) and each not in (Optimizer, optim.LBFGS)

@@ -13,6 +13,7 @@ from .batches import known_length
 from .objective import Loss
 
 WORTH_COMPILING = 0.3  # seconds of eager steps, by a rough estimate; compiling takes about as long
+_STEP_SECONDS, _WEIGHT_SECONDS = 1e-4, 5e-11  # that estimate: for each step, and for each weight and target in it
 REHEARSALS = 3  # the eager calls that `compile` needs before it replays
 
 
@@ -36,7 +37,7 @@ class Stepper:
     def for_epoch(self, epoch: int, batches: Iterable[Any], first: Any) -> Callable[[Any, Tensor], Any]:
         """The step for an epoch, counted from 1, whose first batch is `first`."""
         steps = known_length(batches)
-        seconds = epoch * steps * (1e-4 + 5e-11 * self.weights * first[1].numel())
+        seconds = epoch * steps * (_STEP_SECONDS + _WEIGHT_SECONDS * self.weights * first[1].numel())
         if steps < 2 * REHEARSALS or seconds < WORTH_COMPILING or not isinstance(first[0], Tensor):
             return self.eager
         if self.compiled is None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import wrap
+from .arguments import resolve
 from .arrays import Values
-from .names import resolve
 from .objective import METRICS, Objective
 
 Metric = str | Callable[[Any, Any], Any]
@@ -26,7 +26,8 @@ def listed(metrics: Metric | Iterable[Metric] | None) -> list[Metric]:
 def add_metric(metrics: Metrics, metric: Metric) -> str:
     """Adds `metric`, unless it is there, and returns its key."""
     key = METRICS[metric] if isinstance(metric, str) else getattr(metric, "__name__", "metric").strip("<>")
-    while metrics.get(key, metric) != metric or key in ("loss", "lr") or callable(metric) and key in METRICS.values():
+    reserved = ("loss", "lr", *METRICS.values()) if callable(metric) else ()
+    while key in reserved or metrics.get(key, metric) != metric:
         key += "_"
     metrics[key] = metric
     return key

@@ -1,9 +1,17 @@
-"""Looking things up by name."""
+"""Checks of the names and counts that users pass."""
 
 from __future__ import annotations
 
 import difflib
+import numbers
 from collections.abc import Iterable
+from typing import Any
+
+
+def as_count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}")
+    return int(value)
 
 
 def _bare(name: str) -> str:
