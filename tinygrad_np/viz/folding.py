@@ -113,9 +113,14 @@ class Outline:
 
     def _folded(self, spans: list[Span]) -> list[Span]:
         """Folds the shortest repetitions first, and starts again after each success: repetitions nest."""
-        period, likenesses = 1, None
-        while self.fold and period <= min(len(spans) // MIN_TURNS, MAX_PERIOD):
-            likenesses = np.array([span.likeness for span in spans]) if likenesses is None else likenesses
+        while self.fold and (shorter := self._shortest_folded(spans)):
+            spans = shorter
+        return spans
+
+    def _shortest_folded(self, spans: list[Span]) -> list[Span] | None:
+        """`spans` with the repetitions of the shortest period folded; None if nothing repeats."""
+        likenesses = np.array([span.likeness for span in spans])
+        for period in range(1, min(len(spans) // MIN_TURNS, MAX_PERIOD) + 1):
             alike = np.concatenate([[False], likenesses[period:] == likenesses[:-period], [False]])
             runs = np.flatnonzero(alike[1:] != alike[:-1]).reshape(-1, 2)
             shorter: list[Span] = []
@@ -124,25 +129,24 @@ class Outline:
                 for start, turns in self._repetitions(spans, max(first, done), last + period, period):
                     shorter += [*spans[done:start], self._fold(spans[start : start + period], turns)]
                     done = start + turns * period
-            spans, period, likenesses = (shorter + spans[done:], 1, None) if done else (spans, period + 1, likenesses)
-        return spans
+            if shorter:
+                return shorter + spans[done:]
+        return None
 
     def _repetitions(self, spans: list[Span], start: int, stop: int, period: int) -> Iterator[tuple[int, int]]:
         """The start and the count of each stretch of turns that are not only alike, but wired alike."""
 
         def sources(at: int) -> list[int]:
-            return [
-                edge.source.index for op in self.ops[spans[at].start : spans[at + period - 1].stop] for edge in op.edges
-            ]
+            turn = self.ops[spans[at].start : spans[at + period - 1].stop]
+            return [edge.source.index for op in turn for edge in op.edges]
 
         def wiring(at: int) -> list[int]:
             return [max(source - spans[at].start, -1) for source in sources(at)]
 
         def has_weights(at: int) -> bool:
             op = self.ops[spans[at].start]
-            return any(edge.source.kind == "parameter" for edge in op.edges) or (
-                op.kind == "module" and op.detail != ""
-            )
+            holds_weights = op.kind == "module" and op.detail != ""
+            return holds_weights or any(edge.source.kind == "parameter" for edge in op.edges)
 
         # With a part of a turn left over, there is a choice of where turns begin. A layer begins with its weights.
         start = next(filter(has_weights, range(start, min(start + (stop - start) % period + 1, stop))), start)

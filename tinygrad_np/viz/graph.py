@@ -66,24 +66,24 @@ class Request:
 
 
 @functools.lru_cache(maxsize=1024)
-def _argument_names(op: Op) -> list[str]:
-    """The names of the forward's parameters, up to any `*args`."""
+def _argument_name(op: Op, position: int) -> str:
+    """What the forward calls this argument; "" for one of its `*args`, or if it isn't written in Python."""
     if isinstance(op.forward, np.ufunc):
-        return ["x", "y"][: op.forward.nin]
+        return "xy"[position] if position < op.forward.nin else ""
     code = getattr(inspect.unwrap(op.forward), "__code__", None)
-    return list(code.co_varnames[: code.co_argcount]) if code else []
+    return code.co_varnames[position] if code and position < code.co_argcount else ""
 
 
 def _ordinal(number: int) -> str:
-    return f"{number}{'th' if 10 < number % 100 < 14 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+    suffix = "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number}{suffix}"
 
 
 def _roles(op: Op, positions: list[int]) -> list[str]:
     """What to write on each operand's edge: its name if the op gives it a telling one, or else its place."""
     if len(positions) < 2 or op.forward in _COMMUTATIVE:
         return [""] * len(positions)
-    names = _argument_names(op)
-    roles = [names[at] if at < len(names) else "" for at in positions]
+    roles = [_argument_name(op, at) for at in positions]
     if set(roles) <= {"x", "y", ""}:
         return [_ordinal(place + 1) for place in range(len(positions))]
     return ["" if role == "x" and "y" not in roles else role for role in roles]
@@ -142,7 +142,7 @@ class _Reader:
         elif isinstance(tensor, Parameter):
             kind = "parameter"
         else:  # data comes first, or second as a target that the caller still holds; masks and the like come later
-            is_data = self.guesses_inputs and source.shape and position <= (tensor is not None)
+            is_data = self.guesses_inputs and source.shape and (position == 0 or (position == 1 and tensor is not None))
             kind = "input" if tracked or name or is_data else "constant"
         dtype = source.dtype if isinstance(source, Constant) else source._array.dtype
         vertex = self.leaves[key] = Vertex(kind, name or kind, tuple(source.shape), dtype, tensor=tensor)
@@ -158,9 +158,9 @@ class _Reader:
     def op(self, node: Node, sources: list[Any]) -> None:
         note, op, result = note_of(node) or _NO_NOTE, node.op, self.results.get(node)
         vertex = Vertex("op", op.name, node.shape, node.dtype, self.name(result) or note.name or "", call=note.call)
-        names, operands, settings = _argument_names(op), {}, []
+        operands, settings = {}, []
         for at, source in enumerate(sources):
-            name = names[at] if at < len(names) else ""
+            name = _argument_name(op, at)
             if isinstance(source, Node):
                 operands[at] = self.vertices[source]
             elif is_tensor(source) or isinstance(source, Constant):

@@ -74,7 +74,8 @@ def made_by(tensor: Tensor) -> Node | None:
 
 def _stand_in(op: Op, args: tuple[Any, ...], result: Tensor) -> Node:
     inputs = [(arg._node or arg if arg._requires_grad else Constant.of(arg)) if is_tensor(arg) else arg for arg in args]
-    return _assign_stand_in(result, new_node(Node, op.plan(1 << len(args)), inputs, (), (), result._array))
+    plan = op.plan(1 << len(args))  # no input needs a gradient
+    return _assign_stand_in(result, new_node(Node, plan, inputs, (), (), result._array))
 
 
 def _assign_stand_in(tensor: Tensor, node: Node) -> Node:
