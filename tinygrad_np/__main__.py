@@ -46,7 +46,9 @@ def main() -> None:
     if not script.exists():
         sys.exit(f"tinygrad_np: can't open {sys.argv[0]!r}: no such file")
     # The script's folder replaces the current one, as under `python script.py`. Worker processes inherit the path.
-    sys.path[: not sys.flags.safe_path] = [str(script.resolve().parent), str(Path(__file__).with_name("standin"))]
+    if not sys.flags.safe_path:
+        del sys.path[0]
+    sys.path[:0] = [str(script.resolve().parent), str(Path(__file__).with_name("standin"))]
     sys.excepthook = _report
     runpy.run_path(sys.argv[0], run_name="__main__")
 

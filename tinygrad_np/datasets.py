@@ -16,7 +16,7 @@ import numpy as np
 
 __all__ = ["load_mnist"]
 
-Array = np.ndarray[Any, np.dtype[Any]]
+Values = np.ndarray[Any, np.dtype[Any]]
 _FILE_NAME = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13][-.]ubyte(\.gz)?")
 _FILES = "train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"
 _SOURCES = {  # where each dataset is, and the MD5 sums that are published for its files
@@ -41,7 +41,7 @@ def load_mnist(
     *,
     name: str = "mnist",
     mirror: str | None = None,
-) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+) -> tuple[tuple[Values, Values], tuple[Values, Values]]:
     """`(x_train, y_train), (x_test, y_test)` as NumPy arrays, from the four IDX files in `root`, gzipped or not.
 
     Pixels are float32 in [0, 1], or uint8 without `normalize`. An image is a row of 784, or 1 x 28 x 28 without
@@ -56,7 +56,7 @@ def load_mnist(
         )
     classes = 1 + max(int(labels.max(initial=9)) for _, labels in (train, test))
 
-    def prepared(images: Array, labels: Array) -> tuple[Array, Array]:
+    def prepared(images: Values, labels: Values) -> tuple[Values, Values]:
         count, height, width = images.shape
         images = images.reshape((count, height * width) if flatten else (count, 1, height, width))
         return (
@@ -94,7 +94,7 @@ def _data_folder(root: Path) -> Path:
     return below[0] if below else root
 
 
-def _read_split(folder: Path, split: str) -> tuple[Array, Array]:
+def _read_split(folder: Path, split: str) -> tuple[Values, Values]:
     images_file, labels_file = _find(folder, f"{split}-images", 3), _find(folder, f"{split}-labels", 1)
     images, labels = _read_idx(images_file, 3), _read_idx(labels_file, 1)
     if len(images) != len(labels):
@@ -108,7 +108,7 @@ def _find(folder: Path, prefix: str, ndim: int) -> Path:
     raise FileNotFoundError(f"found no {prefix}-idx{ndim}-ubyte, with or without .gz, in {folder}")
 
 
-def _read_idx(path: Path, ndim: int) -> Array:
+def _read_idx(path: Path, ndim: int) -> Values:
     with path.open("rb") as file:
         gzipped = file.peek(2).startswith(b"\x1f\x8b")  # browsers unpack a download and keep its name
         try:
@@ -117,7 +117,7 @@ def _read_idx(path: Path, ndim: int) -> Array:
             raise ValueError(f"can't read {path}: {error}") from None
 
 
-def _parse_idx(stream: BufferedIOBase, ndim: int) -> Array:
+def _parse_idx(stream: BufferedIOBase, ndim: int) -> Values:
     """IDX is two zeros, a type code (8 for bytes), the number of dims, each dim's size, and then the data."""
     header = stream.read(4 + 4 * ndim)
     if len(header) < 4 + 4 * ndim or header[:4] != bytes([0, 0, 8, ndim]):

@@ -85,7 +85,8 @@ def _elements(array: Any, indent: int) -> str:
 def _suffixes(t: Tensor) -> list[str]:
     """What the elements alone don't tell."""
     empty, suffixes = t.numel() == 0, []
-    if t.ndim != 1 if empty else _options["edgeitems"] == 0:
+    hides_shape = t.ndim != 1 if empty else _options["edgeitems"] == 0
+    if hides_shape:
         suffixes.append(f"size={tuple(t.shape)}")
     if t.dtype is not get_default_dtype() and (empty or t.dtype not in (int64, bool_)):
         suffixes.append(f"dtype={t.dtype}")

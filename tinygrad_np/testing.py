@@ -34,7 +34,7 @@ def _difference(
     elif not (all(map(is_tensor, both)) or all(isinstance(x, np.ndarray) for x in both)):
         raise TypeError(f"can't compare a {type(actual).__name__} with a {type(expected).__name__}")
     a, b = (x.detach() if is_tensor(x) else tensor(np.asarray(x)) for x in both)
-    for name in ("shape", "dtype")[: 1 + check_dtype]:
+    for name in ["shape", "dtype"] if check_dtype else ["shape"]:
         if getattr(a, name) != getattr(b, name):
             return f"The values for attribute {name!r} do not match: {getattr(a, name)} != {getattr(b, name)}."
     if rtol is None or atol is None:

@@ -58,9 +58,8 @@ class _Call:
 
     def __init__(self, function: type[Function], ctx: FunctionCtx, args: tuple[Any, ...], outputs: list[Any]) -> None:
         self.function, self.ctx = function, ctx
-        self.plan = _op_named(function.__name__).plan(
-            sum(needed << at for at, needed in enumerate([*ctx.needs_input_grad, True]))
-        )
+        pattern = sum(needed << at for at, needed in enumerate([*ctx.needs_input_grad, True]))  # see Plan
+        self.plan = _op_named(function.__name__).plan(pattern)
         self.inputs = [
             (arg._node or arg if needed else Constant.of(arg)) if is_tensor(arg) else None
             for arg, needed in zip(args, ctx.needs_input_grad)
@@ -185,9 +184,8 @@ class Function:
                 tracked[tensor] = at if outputs[at] is tensor or not any(tensor is arg for arg in args) else None
         for tensor in ctx.saved_tensors:
             output = tracked.get(tensor)
-            call.saved.append(
-                (tensor if output is None else tensor.detach(), tensor is not None and tensor._counter[0], output)
-            )
+            version = 0 if tensor is None else tensor._counter[0]
+            call.saved.append((tensor if output is None else tensor.detach(), version, output))
         ctx.saved_tensors = ctx._dirty = ctx._non_differentiable = ()
         return tuple(outputs) if isinstance(returned, tuple) else outputs[0]
 
@@ -196,7 +194,7 @@ def _with_history(tensor: Tensor, node: Node, ctx: FunctionCtx, args: tuple[Any,
     if tensor in set(ctx._dirty):
         if tensor._view is not None:
             raise NotImplementedError("mark_dirty() does not support views")
-        is_recorded(tensor)
+        is_recorded(tensor)  # refuses a leaf that needs a gradient
         set_history(tensor, node)
         return tensor
     output = alias(tensor._array, tensor._counter, node)

@@ -102,7 +102,8 @@ def _check_model(model: Module, inputs: Any, tolerances: Tolerances, fast: bool)
                 f"checking {outputs:,} outputs by {elements:,} parameter and input elements one at a time is past the "
                 f"limit of {MAX_ELEMENTS:,} elements or {MAX_ENTRIES:,} pairs: pass fast_mode=True"
             )
-        return GradcheckReport((compare_projections if fast else compare_jacobians)(call, tracked, tolerances))
+        compare = compare_projections if fast else compare_jacobians
+        return GradcheckReport(compare(call, tracked, tolerances))
 
 
 @enable_grad()

@@ -9,12 +9,5 @@ from .normal import Normal
 from .uniform import Uniform
 
 __all__ = [
-    "Bernoulli",
-    "Categorical",
-    "Distribution",
-    "Independent",
-    "Normal",
-    "Uniform",
-    "kl_divergence",
-    "register_kl",
-]
+    "Bernoulli", "Categorical", "Distribution", "Independent", "Normal", "Uniform", "kl_divergence", "register_kl",
+]  # fmt: skip

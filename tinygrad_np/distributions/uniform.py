@@ -17,6 +17,9 @@ class Uniform(Distribution):
         super().__init__(self.low.shape, (), validate_args)
         self._require("low", self.low, "less than high", lambda x: x < self.high)
 
+    def _require_within(self, value: Tensor) -> None:
+        self._require("value", value, "between low and high", lambda x: (x >= self.low) & (x <= self.high))
+
     @property
     def mean(self) -> Tensor:
         return (self.low + self.high) / 2
@@ -29,12 +32,12 @@ class Uniform(Distribution):
         return self.low + rand(self._extended_shape(sample_shape), dtype=self.low.dtype) * (self.high - self.low)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        self._require("value", value, "between low and high", lambda x: (x >= self.low) & (x <= self.high))
+        self._require_within(value)
         return ((value >= self.low) & (value < self.high)).type_as(self.low).log() - self.entropy()
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of `value` or less."""
-        self._require("value", value, "between low and high", lambda x: (x >= self.low) & (x <= self.high))
+        self._require_within(value)
         return ((value - self.low) / (self.high - self.low)).clamp(0, 1)
 
     def entropy(self) -> Tensor:

@@ -103,9 +103,11 @@ def _tensor_v3(
     return tensor.requires_grad_(expect(requires_grad, bool))
 
 
-def _tensor_v2(storage: Any, *args: Any) -> Tensor:
+def _tensor_v2(
+    storage: Any, offset: Any, shape: Any, strides: Any, requires_grad: Any, hooks: Any, flags: Any = None
+) -> Tensor:
     dtype = dtypes.from_numpy_dtype(expect(storage, Storage).values.dtype)
-    return _tensor_v3(storage, *(*args[:5], dtype, *args[5:]))
+    return _tensor_v3(storage, offset, shape, strides, requires_grad, hooks, dtype, flags)
 
 
 def _with_attributes(tensor: Tensor, state: Any) -> Tensor:

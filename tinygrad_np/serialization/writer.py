@@ -95,9 +95,11 @@ class _Pickler(pickle._Pickler):  # the one in C refuses to write a name that it
         if type(tensor) is Parameter:
             data = tensor.detach()
             self.places[data] = Place(storage, offset, strides)
-            rebuild = _Name("torch._utils._rebuild_parameter" + "_with_state" * bool(state))
-            return rebuild, (data, tensor.requires_grad, OrderedDict(), *[state] * bool(state))
-        args: tuple[Any, ...] = storage, offset, tuple(tensor.shape), strides, tensor.requires_grad, OrderedDict()
+            args: tuple[Any, ...] = data, tensor.requires_grad, OrderedDict()
+            if state:
+                return _Name("torch._utils._rebuild_parameter_with_state"), (*args, state)
+            return _Name("torch._utils._rebuild_parameter"), args
+        args = storage, offset, tuple(tensor.shape), strides, tensor.requires_grad, OrderedDict()
         rebuild = _Name("torch._utils._rebuild_tensor_v2")
         if storage.values.dtype not in STORAGE_CLASSES:
             rebuild, args = _Name("torch._utils._rebuild_tensor_v3"), (*args, tensor.dtype)
