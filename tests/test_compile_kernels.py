@@ -362,10 +362,12 @@ def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypa
 
     for _ in range(3):
         step(tg.randn(10, 9), tg.randint(5, (10,)))
+    native.llvm.initialize_all_targets()
+    native.llvm.initialize_all_asmprinters()
     arm = native.Target("aarch64-unknown-linux-gnu", "generic", "+neon")
     texts = [
         *RUNTIME,
-        *(lower(each, arm.vector_bytes, arm.registers).text() for each in step.explain().variants[0][1].kernels),
+        *(lower(each, arm.vector_bytes, arm.registers).text for each in step.explain().variants[0][1].kernels),
     ]
     machine = arm.machine()
     assert "fmla" in machine.emit_assembly(native.optimized_module(texts, machine))
@@ -390,3 +392,9 @@ def test_views_overlap_and_reshape_as_numpy_says():
         reshaped = view.reshaped(expected.shape)
         assert (reshaped is not None) == np.shares_memory(expected, base)
         assert reshaped is None or np.array_equal(reshaped.array(), expected)
+
+
+def test_any_byte_but_zero_is_true():
+    mask = tg.from_numpy(np.array([0, 2, 1, 255], np.uint8).view(bool))  # as Pillow's one-bit images have them
+    compiled = tg.compile(lambda mask: (~mask).int(), fullgraph=True)
+    assert [compiled(mask).tolist() for _ in range(5)] == [[1, 0, 0, 0]] * 5

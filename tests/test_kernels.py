@@ -118,3 +118,17 @@ def test_topk_of_masked_rows_lists_each_place_once():
     x = tg.full((2, 100), -math.inf)
     x[:, 7] = 1
     assert [(row[0], len(set(row))) for row in x.topk(3).indices.tolist()] == [(7, 3), (7, 3)]
+
+
+@pytest.mark.parametrize("layer", [tg.nn.GELU(), tg.nn.GELU("tanh"), tg.nn.SiLU(), tg.nn.Mish()])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_large_gated_activations_equal_their_small_parts(layer, transposed):
+    def derivatives(x):
+        x = tg.tensor(x).requires_grad_()
+        out = layer(x.T).T if transposed else layer(x)
+        (first,) = tg.autograd.grad(out, x, x.detach().cos(), retain_graph=True)
+        (second,) = tg.autograd.grad(tg.autograd.grad(out.sum(), x, create_graph=True)[0].sum(), x)
+        return tg.stack([out.detach(), first, second]).numpy()
+
+    x = 3 * normal(601, 500)
+    assert_allclose(derivatives(x), np.hstack(list(map(derivatives, np.array_split(x, 3)))), rtol=1e-6, atol=1e-7)

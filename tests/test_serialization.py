@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
@@ -179,3 +180,22 @@ def test_safetensors(tmp_path):
     path.write_bytes(path.read_bytes()[:-3])
     with pytest.raises(RuntimeError, match="file.safetensors: it is cut off"):
         tg.load(path)
+
+
+def test_attributes_of_an_ordered_dict_load_unless_they_hide_a_method(tmp_path):
+    saved = OrderedDict(a=1)
+    saved.note = "kept"
+    saved.update = "dropped"
+    tg.save(saved, tmp_path / "file.pt")
+    loaded = tg.load(tmp_path / "file.pt")
+    assert (loaded, vars(loaded)) == ({"a": 1}, {"note": "kept"})
+
+
+def test_a_map_location_function_may_call_cpu(tmp_path):
+    tg.save(tg.ones(2), tmp_path / "file.pt")
+    assert tg.load(tmp_path / "file.pt", map_location=lambda storage, _: storage.cpu()).tolist() == [1, 1]
+
+
+def test_a_subclass_of_parameter_loads_as_a_parameter(tmp_path):
+    tg.save(type("Gain", (tg.nn.Parameter,), {})(tg.ones(2)), tmp_path / "file.pt")
+    assert type(tg.load(tmp_path / "file.pt")) is tg.nn.Parameter

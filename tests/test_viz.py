@@ -478,3 +478,11 @@ def test_a_recurrent_layer_is_one_node_beside_its_parameters():
     names = ["input", "LSTM", "sum", "loss", *dict(lstm.named_parameters())]
     assert sorted(label.split()[0] for label in labels(dot)) == sorted(names)
     assert len(labels(viz.draw_model(nn.GRUCell(2, 3), tg.ones(4, 2)))) == 7
+
+
+@pytest.mark.extras
+def test_a_very_long_name_is_cut_and_renders_into_a_new_folder(tmp_path):
+    x = tg.ones(1, requires_grad=True)
+    dot = viz.make_dot(x * 2, {"'" * 20_000: x})
+    assert "…" in dot.pipe("svg", quiet=True, encoding="utf-8")
+    assert Path(dot.render(tmp_path / "g.gv", outfile=tmp_path / "new" / "g.svg")).stat().st_size

@@ -10,13 +10,13 @@ import struct
 import zlib
 from io import BufferedIOBase
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from .dtypes import Values
+
 __all__ = ["load_mnist"]
 
-Values = np.ndarray[Any, np.dtype[Any]]
 _FILE_NAME = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13][-.]ubyte(\.gz)?")
 _FILES = "train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"
 _SOURCES = {  # where each dataset is, and the MD5 sums that are published for its files

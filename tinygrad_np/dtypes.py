@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 NumpyDtype = np.dtype[Any]
+Values = np.ndarray[Any, NumpyDtype]
 
 
 class dtype:

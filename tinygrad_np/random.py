@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import math
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .core import wrap
 from .devices import CPU, Device, require_cpu
-from .dtypes import NumpyDtype
+from .dtypes import NumpyDtype, Values
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 __all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
 _BLOCK = 16  # PyTorch turns uniforms into normals 16 at a time
-Values = np.ndarray[Any, np.dtype[Any]]
 
 
 class Generator:

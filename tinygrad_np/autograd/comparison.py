@@ -9,9 +9,10 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import is_tensor, wrap
+from ..dtypes import Values
 from ..engine import grad
 from .functional import as_tuple, jacobian_blocks
-from .numerical import Values, central_differences, directional_difference, values_of
+from .numerical import central_differences, directional_difference, values_of
 
 DIRECTIONS = 3  # the middle error counts, so one step across a kink such as ReLU's doesn't fail a right gradient
 _NOT_REENTRANT = "Backward is not reentrant: two passes give {} different gradients"

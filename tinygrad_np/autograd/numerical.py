@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..core import is_tensor, wrap
+from ..dtypes import Values
 from ..ops.arguments import repeats_elements
-
-Values = np.ndarray[Any, np.dtype[Any]]
 
 
 def values_of(result: Any) -> Values:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Values = np.ndarray[Any, np.dtype[Any]]
+from ..dtypes import Values
+
 Shape = tuple[int, ...]
 
 

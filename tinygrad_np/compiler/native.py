@@ -10,8 +10,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-llvm.initialize_all_targets()
-llvm.initialize_all_asmprinters()
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,11 @@ def compile_functions(functions: list[str]) -> dict[str, Code]:
         found = {text: _compiled.get((target, text)) for text in functions}
         if missing := [text for text, code in found.items() if code is None]:
             machine = target.machine()
-            engine = llvm.create_mcjit_compiler(optimized_module(missing, machine), machine)
+            module = optimized_module(missing, machine)
+            engine = llvm.create_mcjit_compiler(module, machine)
             engine.finalize_object()
             for at, text in enumerate(missing):
                 found[text] = _compiled[target, text] = Code(engine.get_function_address(f"f{at}"), engine)
+            engine.remove_module(module)  # or else both it and the context would free the IR; the code stays
         _recent.append(found)
     return {text: code for text, code in found.items() if code}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from ..compat.hardware import get_num_threads
 from ..core.modes import QUIET
 from . import team
 from .fuse import fuse
-from .ir import Buffer, Call, Kernel, Kind, Step, View, leaves, tree_map
-from .lower.builder import Function
+from .ir import Call, Kernel, Kind, Step, View, leaves, tree_map
+from .lower.builder import Source
 from .lower.kernels import lower
 from .memory import plan_memory, share_memory
 from .simplify import simplify
@@ -54,28 +54,28 @@ def _address(view: View | int) -> int:
 
 
 class Program:
-    def __init__(self, steps: list[Step], ports: Iterable[Buffer]) -> None:
+    def __init__(self, steps: list[Step]) -> None:
         from . import native  # imports llvmlite, which is optional
 
         self.kernels = kernels = fuse(simplify(steps))
-        self.arena_bytes = plan_memory(kernels, ports)
         sizes = native.target.vector_bytes, native.target.registers
         stretches = [list(run) for _, run in itertools.groupby(kernels, _is_native)]
-        functions: dict[Kernel, list[Function]] = {}
+        functions: dict[Kernel, list[Source]] = {}
         for stretch in filter(lambda stretch: _is_native(stretch[0]), stretches):
             threads = min(get_num_threads(), team.MAX_THREADS) if sum(map(nanoseconds, stretch)) > WORTH_THREADS else 1
             for kernel, parts in split(stretch, threads).items():
                 functions[kernel] = [lower(part, *sizes) for part in parts]
+        self.source = {kernel: [part.text for part in parts] for kernel, parts in functions.items()}
+        self._code = code = native.compile_functions([*team.RUNTIME, *itertools.chain(*self.source.values())])
+        self.arena_bytes = plan_memory(kernels)  # only now, so that it takes the memory that LLVM has freed
         self._workspaces = [  # the first part of every kernel has the same one, and so on
             [part.workspace for part in parts if part and part.workspace]
             for parts in itertools.zip_longest(*functions.values())
         ]
         for buffers in self._workspaces:
             share_memory(buffers)
-        self.source = {kernel: [part.text() for part in parts] for kernel, parts in functions.items()}
-        self._code = code = native.compile_functions([*team.RUNTIME, *itertools.chain(*self.source.values())])
         self._entries = {
-            kernel: [[code[text].address, *map(_address, part.views)] for part, text in zip(parts, self.source[kernel])]
+            kernel: [[code[part.text].address, *map(_address, part.views)] for part in parts]
             for kernel, parts in functions.items()
         }
         self.stages = [

@@ -13,8 +13,9 @@ import numpy as np
 from .._tensor import Tensor
 from ..core import run, state
 from ..core.modes import QUIET
+from ..ops.kernels import BLOCK
 from ..optim.optimizer import Group, Optimizer, step_pack
-from ..optim.pack import Block, Pack, descend
+from ..optim.pack import Block, Pack, descend, row_runs
 from .ir import Kind, View, leaves
 from .tape import MAX_STEPS, Tape, Untraceable
 from .trace import Traced, Tracer
@@ -40,10 +41,21 @@ def _agree(traced: Any, real: Any) -> bool:
     traced, real = np.asarray(traced), np.asarray(real)
     if (traced.shape, traced.dtype, traced.flags.c_contiguous) != (real.shape, real.dtype, real.flags.c_contiguous):
         return False
-    if np.array_equal(traced, real):
-        return True
-    rounding = 1e-3 * abs(real[np.isfinite(real)]).max(initial=0) if real.dtype.kind == "f" else 0
-    return np.allclose(traced, real, 0, rounding, equal_nan=True)
+    if real.dtype.kind != "f":
+        return np.array_equal(traced, real)
+    blocks = np.nditer([traced, real], ["external_loop", "buffered", "zerosize_ok"], buffersize=BLOCK)  # to save memory
+    worst = largest = 0.0
+    for ours, theirs in blocks:
+        differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))
+        worst = np.maximum(worst, abs(ours[differs] - theirs[differs]).max(initial=0))
+        largest = max(largest, abs(theirs).max(initial=0, where=np.isfinite(theirs)))
+    return bool(worst <= 1e-3 * largest)
+
+
+def _pieces(params: list[Tensor]) -> Iterator[tuple[Tensor, Any]]:
+    """Each parameter, a large one by runs of rows: tracing takes several times the memory of what is updated."""
+    for param in params:
+        yield from ((param, rows) for rows in row_runs(param, max(4 * BLOCK, param.numel() // 8)))
 
 
 def _library_asks() -> bool:
@@ -92,7 +104,8 @@ class Recorder:
     def _record(self, kernel: Callable[..., Any], *args: Any) -> Any:
         tracer = Tracer(self.tape)
         with contextlib.suppress(Exception):  # whatever is wrong with the arguments comes up again below
-            result, changes = tracer.run(kernel, *args), tracer.restore_inputs()
+            result, changes = tracer.run(kernel, *args), tracer.changes()
+            tracer.undo()
             pairs = list(zip(leaves(result), leaves(kernel(*args)), strict=True))
             if all(itertools.starmap(_agree, pairs + changes)):
                 return self._with_real_values(result, pairs)
@@ -118,22 +131,24 @@ class Recorder:
         return result
 
     def _step(self, _: Any, optimizer: Optimizer, group: Group, pack: Pack) -> None:
-        """Traces the optimizer's own `descend`, a parameter at a time, with settings that can change later."""
+        """Traces the optimizer's own `descend`, with settings that can change later."""
         settings = np.array(optimizer._advance(group, pack.counts), float)
         self.tape.register(settings, Kind.PORT)
         self.optimizer_steps.append(OptimizerStep(optimizer, group, pack, self.tape.view(settings), dict(group)))
         tracer, update = Tracer(self.tape), type(optimizer).update
         numbers = [Traced(tracer, settings[at, ...], weak=True) for at in range(len(settings))]
         try:
-            for param in pack.params:
-                scratch = np.empty(param._array.size, param._array.dtype)
+            for param, rows in _pieces(pack.params):
+                array, grad = param._array[rows], param._grad._array[rows]  # type: ignore[union-attr]
+                scratch = np.empty(array.size, array.dtype)
                 self.tape.made(scratch)
-                buffers = {name: optimizer.state[param][name]._array.reshape(-1) for name in pack.buffers}
-                block = Block([param._array], buffers, scratch, [scratch.reshape(param._array.shape)])
-                tracer.run(descend, update, block, [param._grad._array], *numbers)  # type: ignore[union-attr]
+                buffers = {name: optimizer.state[param][name]._array[rows].reshape(-1) for name in pack.buffers}
+                block = Block([array], buffers, scratch, [scratch.reshape(array.shape)])
+                tracer.run(descend, update, block, [grad], *numbers)
+                tracer.undo(for_good=True)
         except Exception:
             tracer.roll_back()
             name = type(optimizer).__name__
             self.watcher.object_to(f"{name}.update has no native form; do sums on its numbers in coefficients()")
-            pack.step(update, tuple(settings.tolist()))
+        pack.step(update, tuple(settings.tolist()))
         pack.store_counts()

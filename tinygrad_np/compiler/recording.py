@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from .._tensor import Tensor
 from ..core import Op, is_tensor, own_grad, state
 from ..core.node import next_order
+from ..dtypes import Values
 from ..engine import Observer, nodes_below
 from .guards import Guard
 from .ir import Buffer, Kind, View, leaves, tree_map
@@ -42,24 +44,30 @@ class Recording(Recorder):
         self.arguments, self._start = arguments, next_order()
         for whole in {id(whole): whole for whole in (owner(each._array) for each in guard.tensors)}.values():
             self.tape.register(whole, Kind.STATE)
-        self.old_grads = {tensor: own_grad(tensor) for tensor in guard.tensors}
+        # Held weakly, so that zero_grad() frees them as it does in an eager call.
+        self.old_grads = {each: None if each._grad is None else weakref.ref(own_grad(each)) for each in guard.tensors}
         self.old_modes = {module: module.training for module in guard.modules}
         one_per_counter = {id(each._counter): each for each in guard.tensors}.values()
         self._old_versions = {each: each._counter[0] for each in one_per_counter}
 
+    def _rename_inputs(self) -> weakref.WeakKeyDictionary[Tensor, tuple[Values, Values]]:
+        """Arguments and gradients are other arrays at the next call. Under new names they get buffers of their own."""
+        grads = {each: each._grad for each in self.old_grads if each._grad is not None}
+        arrays = {each: (each._array, as_strided(each._array)) for each in (*self.arguments, *grads.values())}
+        for tensor, (_, renamed) in arrays.items():
+            self.tape.register(renamed, Kind.PORT)
+            tensor._array = renamed
+        self.argument_ports = [self.tape.view(each._array) for each in self.arguments]
+        self.grad_ports = {each: self.tape.view(grad._array) for each, grad in grads.items()}
+        return weakref.WeakKeyDictionary(arrays)
+
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        # Arguments and gradients are other arrays at the next call. Under new names they get buffers of their own.
-        passing = {each: each._array for each in (*self.arguments, *filter(is_tensor, self.old_grads.values()))}
-        renamed = {tensor: as_strided(array) for tensor, array in passing.items()}
-        self.inputs: dict[Tensor, View] = {}
-        for tensor, array in renamed.items():
-            self.tape.register(array, Kind.PORT)
-            tensor._array, self.inputs[tensor] = array, self.tape.view(array)
+        arrays = self._rename_inputs()
         alarms = [each.register_hook(_Alarm(self)) for each in self.arguments if each.requires_grad]
         try:
             with hooked(self.watcher, lambda: self):
                 returned = function(*args, **kwargs)
-            if any(tensor._array is not array for tensor, array in renamed.items()):
+            if any(tensor._array is not renamed for tensor, (_, renamed) in arrays.items()):
                 self.watcher.object_to("it rebinds the .data of an argument or a gradient")
             if not self.watcher.obstacle:
                 self._conclude(returned)
@@ -67,8 +75,8 @@ class Recording(Recorder):
         finally:
             for alarm in alarms:
                 alarm.remove()
-            for tensor, original in passing.items():
-                tensor._array = original if tensor._array is renamed[tensor] else tensor._array
+            for tensor, (original, renamed) in arrays.items():
+                tensor._array = original if tensor._array is renamed else tensor._array
 
     def _port(self, tensor: Tensor) -> View:
         """A view that keeps the value of `tensor` until after the call."""
@@ -96,7 +104,7 @@ class Recording(Recorder):
         self.new_grads = {
             tensor: None if tensor._grad is None else self._port(tensor._grad)
             for tensor, old in self.old_grads.items()
-            if tensor._grad is not old
+            if (old is not None if tensor._grad is None else old is None or old() is not tensor._grad)
         }
         self.new_modes = {module: module.training for module, old in self.old_modes.items() if module.training != old}
         self.results = tree_map(self._result, returned)
@@ -110,7 +118,7 @@ class Recording(Recorder):
             return (view := self.tape.find(array)) and view.buffer
 
         written = self.tape.written
-        if any(self.inputs[each].buffer in written for each in self.arguments):
+        if any(port.buffer in written for port in self.argument_ports):
             yield "it writes to an argument"
         if any(each._grad is not None and each._grad.requires_grad for each in self.new_grads):
             yield "it leaves a graph in a .grad"

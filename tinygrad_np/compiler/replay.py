@@ -11,6 +11,7 @@ from ..core.node import new_node
 from ..core.tensor_base import ON_LOAN
 from .guards import Guard
 from .ir import leaves, tree_map
+from .memory import share_memory
 from .program import Program
 from .recording import Recording, Result
 from .tape import owner
@@ -35,22 +36,33 @@ class _Output:
 
 class Replay:
     def __init__(self, guard: Guard, recording: Recording) -> None:
-        tape, inputs = recording.tape, recording.inputs
+        tape = recording.tape
+        old = {each: port for each, port in recording.grad_ports.items() if port.buffer in recording.used}
         results = [each.view for each in leaves(recording.results) if type(each) is Result and each.of_state is None]
         settings = [step.settings for step in recording.optimizer_steps]
-        ports = [*inputs.values(), *settings, *results, *filter(None, recording.new_grads.values())]
-        self.program = Program(tape.steps, {view.buffer for view in ports})
+        ports = [
+            *recording.argument_ports,
+            *old.values(),
+            *settings,
+            *results,
+            *filter(None, recording.new_grads.values()),
+        ]
+        for buffer in {view.buffer for view in ports}:
+            share_memory([buffer])
+        self.new_grads = [(each, view and alias(view.array(), ON_LOAN)) for each, view in recording.new_grads.items()]
+        for tensor, grad in self.new_grads:  # the recorded gradients move in, which leaves their memory to the arena
+            if grad is not None:
+                grad._array[...], tensor._grad = tensor._grad._array, grad  # type: ignore[union-attr]
+        self.program = Program(tape.steps)
         self.calls = 0
 
-        self.inputs = [inputs[tensor].array() for tensor in recording.arguments]
+        self.inputs = [port.array() for port in recording.argument_ports]
         self.written = {
             id(owner(each._array)) for each in recording.old_grads if tape.view(each._array).buffer in tape.written
         }
         # Gradients that were there before the call, and that it reads or adds to.
-        old = {each: inputs[grad] for each, grad in recording.old_grads.items() if grad is not None}
-        self.grads_in = [(each, view.array()) for each, view in old.items() if view.buffer in recording.used]
+        self.grads_in = [(each, view.array()) for each, view in old.items()]
         self.grads_out = [(each, view.array()) for each, view in old.items() if view.buffer in tape.written]
-        self.new_grads = [(each, view and alias(view.array(), ON_LOAN)) for each, view in recording.new_grads.items()]
         self.new_modes = list(recording.new_modes.items())
         self.versions = [(tensor._counter, writes) for tensor, writes in recording.versions.items() if writes]
         self.optimizer_steps = [

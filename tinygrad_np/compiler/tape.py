@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from .ir import Buffer, Call, Kind, Step, Values, View
+from ..dtypes import Values
+from .ir import Buffer, Call, Kind, Step, View
 
 MAX_STEPS = 20_000
 _RECENT_STEPS = 256

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -73,7 +74,12 @@ end:
 RUNTIME = (DRIVER, ATTEMPT, SIGNAL, WAIT)
 MAX_THREADS = 8
 _Driver = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
-_helpers = ThreadPoolExecutor(MAX_THREADS - 1, "tinygrad_np")
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """A pool for each process, since a fork inherits no threads."""
+    return ThreadPoolExecutor(MAX_THREADS - 1, "tinygrad_np")
 
 
 def _runner(driver: int, entries: list[Entry]) -> Callable[[], Any]:
@@ -109,7 +115,7 @@ def stage(kernels: list[list[Entry]], driver: int, attempt: int, signal: int, wa
         helpers: list[Future[Any]] = []
         try:
             with contextlib.suppress(RuntimeError):  # once the main thread has ended, no helper starts
-                helpers += map(_helpers.submit, others)
+                helpers += map(_helpers(os.getpid()).submit, others)
             return own()
         finally:
             flags[:, 0] = STOPPED

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..dtypes import Values
 from ..random import Generator
 from . import translate
-from .ir import Buffer, Call, Kind, Step, Values, View, leaves, tree_map
+from .ir import Buffer, Call, Kind, Step, View, leaves, tree_map
 from .tape import MAX_STEPS, Tape, Untraceable
 
 _LONG_KERNEL = 64  # steps
@@ -60,18 +61,22 @@ class Tracer:
         self._start = self._latest = len(tape.steps)  # where its first run began, and its latest
         self._own = set[Buffer]()
 
-    def restore_inputs(self) -> list[tuple[Values, Values]]:
-        """Undoes the kernel's writes and draws. Returns each array written to, after a copy of what it was left as."""
-        changes = [(_snapshot(array), array) for array, _ in self._overwritten.values()]
+    def changes(self) -> list[tuple[Values, Values]]:
+        """Each input that the kernel wrote to, after a copy of what it holds now."""
+        return [(_snapshot(array), array) for array, _ in self._overwritten.values()]
+
+    def undo(self, for_good: bool = False) -> None:
+        """Takes back the kernel's writes and draws. Unless it is `for_good`, that can be repeated."""
         for array, before in reversed(self._overwritten.values()):
             array[...] = before
         for stream, before in reversed(self.streams):
             stream.state = before
-        return changes
+        if for_good:
+            self._overwritten.clear()
 
     def roll_back(self) -> None:
         del self.tape.steps[self._start :]
-        self.restore_inputs()
+        self.undo()
 
     def stand_in(self, value: Any) -> Any:
         if type(value) is np.ndarray:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..dtypes import Values
 from .blocks import product
-from .ir import Step, Values, View, leaves
+from .ir import Step, View, leaves
 from .lower.functions import FUNCTIONS, REDUCTIONS
 from .tape import Tape
 

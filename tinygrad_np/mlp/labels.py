@@ -6,7 +6,7 @@ import contextlib
 
 import numpy as np
 
-from ..train.arrays import Values
+from ..dtypes import Values
 
 
 def holds_probabilities(y: Values) -> bool:

@@ -12,12 +12,13 @@ import numpy as np
 from .. import nn, train
 from .._tensor import Tensor
 from ..autograd.models import float_dtype
+from ..dtypes import Values
 from ..ops.creation import zeros
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from ..random import Generator, get_rng_state, set_rng_state
 from ..train.arguments import as_count, resolve
-from ..train.arrays import Values, as_array, check_rows, column_names, read_table
+from ..train.arrays import as_array, check_rows, column_names, read_table
 from ..train.callbacks import as_callbacks
 from ..train.history import Path
 from ..train.objective import LOSSES

@@ -9,10 +9,11 @@ import numpy as np
 from .. import nn
 from .._tensor import Tensor
 from ..autograd.models import float_dtype
+from ..dtypes import Values
 from ..nn import functional as F
 from ..ops.creation import eye
 from ..ops.shape import cat
-from ..train.arrays import Values, as_array, column_names, read_table
+from ..train.arrays import as_array, column_names, read_table
 from ..train.objective import Loss, Objective, matched
 from .labels import distinct_labels, first_few, holds_probabilities, positions
 

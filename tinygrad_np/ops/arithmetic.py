@@ -27,6 +27,14 @@ _remainder = Op("remainder", np.remainder, x=unchanged, y=lambda g, x, y: -g * (
 _fmod = Op("fmod", np.fmod, x=unchanged, y=lambda g, x, y: -g * np.trunc(x / y))
 
 
+def times_into(scratch: Array, factor: Array) -> Array:
+    """scratch * factor, for kernels and rules. An array is overwritten, but not a Tensor, which a graph may hold."""
+    if is_tensor(scratch):
+        return scratch * factor
+    scratch *= factor
+    return scratch
+
+
 def scaled(input: Operand, other: Operand, alpha: float) -> tuple[Any, Any]:
     x, y = promote(input, other)
     if isinstance(alpha, float) and is_tensor(y) and y._array.dtype.kind != "f":

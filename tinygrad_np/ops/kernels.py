@@ -6,12 +6,14 @@ The compiler's stand-in arrays fail the `type(x) is np.ndarray` tests here, so i
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 LARGE = 4096  # from this many elements on, a few more calls cost less than a slow loop
 SHORT = 2048  # up to this many terms, adding one after another loses little precision
+BLOCK = 2**16  # elements whose arrays stay in the cache from one NumPy call to the next
 _ALL = slice(None)
 
 # glibc returns large freed blocks to the system, so each large temporary would fault its pages in anew, which takes
@@ -26,6 +28,17 @@ def row_major_copy(x: Any) -> Any:
     out = np.empty(x.shape, x.dtype)
     for start in range(0, x.shape[-1], 32):
         out[..., start : start + 32] = x[..., start : start + 32]
+    return out
+
+
+def in_blocks(kernel: Callable[..., Any], *arrays: Any) -> Any:
+    """kernel(*arrays), for an elementwise kernel of many passes. The temporaries of one block stay in the cache."""
+    if not all(type(each) is np.ndarray and each.flags.c_contiguous for each in arrays):
+        return kernel(*arrays)
+    out = np.empty_like(arrays[0])
+    target, *sources = (each.reshape(-1) for each in (out, *arrays))
+    for start in range(0, out.size, BLOCK):
+        target[start : start + BLOCK] = kernel(*[each[start : start + BLOCK] for each in sources])
     return out
 
 
@@ -115,8 +128,8 @@ def add_into(x: Any, values: Any, *key: Any) -> Any:
 
 def _add_rows(table: Any, rows: Any, values: Any) -> None:
     before, count, width = table.shape
-    if before == 1 and width >= 16 and values.size >= 2**16 and table.dtype.char in "fd":
-        from scipy import sparse  # slow to import
+    if before == 1 and width >= 16 and values.size >= 2**18 and table.dtype.char in "fd":
+        from scipy import sparse  # its import takes 0.1 s and 12 MB, which less work would not repay
 
         # A product with a matrix that has a single 1 in each column adds whole rows at a time.
         touched, rows = np.unique(rows, return_inverse=True) if count > len(rows) else (_ALL, rows)

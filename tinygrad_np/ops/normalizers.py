@@ -11,9 +11,9 @@ import numpy as np
 from .. import dtypes
 from ..core import Array, Op, apply
 from .arguments import Dims, Shape, apply_wide, as_dtype, axes, dense, floating, public, require_floating
-from .arithmetic import power
+from .arithmetic import power, times_into
 from .pointwise import signum
-from .reduction import kept_shape, largest, nonempty_axes, smallest, sum_of_squares, total
+from .reduction import kept_shape, largest, nonempty_axes, smallest, total, total_of_products
 from .selection import keep
 
 if TYPE_CHECKING:
@@ -52,8 +52,18 @@ def _logsumexp_slope(g: Array, x: Array, out: Array, dims: Shape) -> Array:
     return g.reshape(shape) * np.exp(x - out.reshape(shape))
 
 
-softmax_op = Op("softmax", _softmax, x=lambda g, out, dims: out * (g - total(g * out, dims, True)))
-log_softmax_op = Op("log_softmax", _log_softmax, x=lambda g, out, dims: g - np.exp(out) * total(g, dims, True))
+def softmax_slope(g: Array, out: Array, dims: Shape) -> Array:
+    return times_into(g - total_of_products(g, out, dims), out)
+
+
+def _log_softmax_slope(g: Array, out: Array, dims: Shape) -> Array:
+    slope = times_into(np.exp(out), -total(g, dims, True))
+    slope += g
+    return slope
+
+
+softmax_op = Op("softmax", _softmax, x=softmax_slope)
+log_softmax_op = Op("log_softmax", _log_softmax, x=_log_softmax_slope)
 _logsumexp_op = Op("logsumexp", _logsumexp, x=_logsumexp_slope)
 
 
@@ -78,12 +88,16 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
 
 def _p_norm(x: Any, p: float, dims: Shape, keepdim: bool) -> Any:
-    return power(sum_of_squares(x, dims, keepdim) if p == 2 else total(power(abs(x), p), dims, keepdim), 1 / p)
+    if p == 2:
+        return np.sqrt(total_of_products(x, x, dims, keepdim))
+    return total(abs(x), dims, keepdim) if p == 1 else power(total(power(abs(x), p), dims, keepdim), 1 / p)
 
 
 def _p_norm_slope(g: Array, x: Array, out: Array, p: float, dims: Shape) -> Array:
     shape = kept_shape(x.shape, dims)
     size = out.reshape(shape)
+    if p == 1:
+        return g.reshape(shape) * signum(x)
     ratio = x / (size + (size == 0))  # where the norm is 0, so are x and the gradient
     if p != 2:
         ratio = signum(x) * power(abs(ratio) + (x == 0), p - 1)

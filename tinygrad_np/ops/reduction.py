@@ -119,17 +119,18 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
     return apply_wide(_mean_all if dim is None else _mean_dims, x, axes(dim, x._array.ndim), keepdim)
 
 
-def sum_of_squares(x: Any, dims: Shape, keepdim: bool) -> Any:
-    rows_are_summed = x.size >= LARGE and dims[-1] == x.ndim - 1 and 16 <= x.shape[-1] <= SHORT
-    if rows_are_summed and type(x) is np.ndarray and x.flags.c_contiguous:  # no array of squares
-        return total(np.vecdot(x, x)[..., None], dims, keepdim)
-    return total(x * x, dims, keepdim)
+def total_of_products(x: Array, y: Array, dims: Shape, keepdim: bool = True) -> Array:
+    """The sum of x * y, for use in kernels and rules."""
+    if type(x) is np.ndarray and dims[-1:] == (x.ndim - 1,) and 16 <= x.shape[-1] <= SHORT and x.flags.c_contiguous:
+        rows = np.vecdot(x, y)  # with no array of products
+        return total(rows[..., None], dims, keepdim) if dims[1:] else rows[..., None] if keepdim else rows
+    return total(x * y, dims, keepdim)
 
 
 def _variance(x: Any, dims: Shape, keepdim: bool, freedom: float) -> Any:
     centred = x - average(x, dims)
     centred -= average(centred, dims)  # takes out the first mean's rounding, so equal values give exactly 0
-    return sum_of_squares(centred, dims, keepdim) / freedom
+    return total_of_products(centred, centred, dims, keepdim) / freedom
 
 
 def _variance_slope(g: Array, x: Array, dims: Shape, freedom: float) -> Array:

@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 
 __all__ = ["cat", "clone", "flatten", "flip", "permute", "reshape", "squeeze", "stack", "t", "transpose", "unsqueeze"]
 
-_reshape = Op(
+new_shape = Op(
     "reshape",
     lambda x, size: x.reshape(size),
     grad_fn="ViewBackward0",
     is_view="if possible",
     x=lambda g, shape: g.reshape(shape),
 )
-_squeeze, _unsqueeze = _reshape.named("squeeze"), _reshape.named("unsqueeze")
-_squeeze_dim, _squeeze_dims = (_reshape.named("squeeze", f"SqueezeBackward{number}") for number in (1, 2))
+_squeeze, _unsqueeze = new_shape.named("squeeze"), new_shape.named("unsqueeze")
+_squeeze_dim, _squeeze_dims = (new_shape.named("squeeze", f"SqueezeBackward{number}") for number in (1, 2))
 permute_axes: Op = Op(
     "permute",
     lambda x, dims: x.transpose(dims),
@@ -58,7 +58,7 @@ def _sizes(positional: tuple[Any, ...], keyword: Sequence[int] | None) -> Shape:
 @public
 def reshape(input: Tensor, *sizes: int | Sequence[int], shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in a new shape, as a view where the layout allows. One size may be -1."""
-    return apply(_reshape, input, _sizes(sizes, shape))
+    return apply(new_shape, input, _sizes(sizes, shape))
 
 
 @public
@@ -66,7 +66,7 @@ def view(input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None 
     """Like `reshape`, but never copies."""
     if len(sizes) == 1 and hasattr(sizes[0], "is_floating_point") and not hasattr(sizes[0], "shape"):
         raise NotImplementedError("view() does not support a dtype")
-    result = apply(_reshape, input, _sizes(sizes, size))
+    result = apply(new_shape, input, _sizes(sizes, size))
     if result._view is None:
         raise RuntimeError(
             f"view size {list(result.shape)} is not compatible with the input tensor's size {list(input.shape)} and "
@@ -84,7 +84,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         raise RuntimeError("flatten() has invalid args: start_dim cannot come after end_dim")
     if start == end and shape:
         return input
-    return apply(_reshape, input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+    return apply(new_shape, input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
 
 
 @public
@@ -152,7 +152,7 @@ def repeat(input: Tensor, *sizes: int | Sequence[int], repeats: Sequence[int] | 
     pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input._array.shape))
     spaced = reshape(input, [each for _, size in pairs for each in (1, size)])
     tiled = apply(_contiguous, apply(broadcast, spaced, tuple(itertools.chain(*pairs))))
-    return apply(_reshape.named("repeat"), tiled, tuple(count * size for count, size in pairs))
+    return apply(new_shape.named("repeat"), tiled, tuple(count * size for count, size in pairs))
 
 
 @public

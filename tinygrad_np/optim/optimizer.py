@@ -13,10 +13,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._tensor import Tensor
-from ..core import Array, run
+from ..core import Array, run, wrap
 from ..core.modes import enable_grad
 from ..ops.arguments import refuse
-from ..ops.creation import full_like, tensor
+from ..ops.creation import tensor
 from ..ops.inplace import clear_grads
 from .pack import Pack
 
@@ -125,7 +125,8 @@ class Optimizer:
         for param in params:
             is_new = self._fill_state(param, buffers)
             counts = [self.state[param][name]._array.item() for name in self.counters]
-            homes = [id(self.state[param][name]._array.base) for name in buffers]  # what is flat already stays put
+            arrays = [self.state[param][name]._array for name in buffers]
+            homes = [each.flags.writeable and id(each.base) for each in arrays]  # what is flat already stays put
             alike[is_new, param.dtype, *counts, *homes].append(param)
         packs = []
         for (is_new, *_), members in alike.items():
@@ -146,7 +147,8 @@ class Optimizer:
                 self.state[param][name] = tensor(float(count))
         missing = [name for name in buffers if self.state[param].get(name) is None]
         for name in missing:
-            self.state[param][name] = full_like(param, buffers[name])
+            # One number stands for all, until the pack gives it memory.
+            self.state[param][name] = wrap(np.broadcast_to(param._array.dtype.type(buffers[name]), param.shape))
         for name in buffers:
             if (shape := self.state[param][name].shape) != param.shape:
                 raise RuntimeError(f"the optimizer's {name} has {shape}, but its parameter has {param.shape}")

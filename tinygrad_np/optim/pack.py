@@ -11,9 +11,8 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import run
-
-BLOCK = 2**16  # elements in one update: its arrays stay in cache from one NumPy call to the next
-Values = np.ndarray[Any, np.dtype[Any]]
+from ..dtypes import Values
+from ..ops.kernels import BLOCK
 
 
 class Block(NamedTuple):
@@ -68,6 +67,14 @@ def _flattened(tensors: list[Tensor], dtype: Any) -> Values:
     return flat
 
 
+def row_runs(param: Tensor, size: int) -> list[Any]:
+    """Keys that cut a parameter into runs of about `size` elements."""
+    if param.numel() <= size:
+        return [...]
+    rows = math.ceil(len(param) / math.ceil(param.numel() / size))
+    return [slice(at, at + rows) for at in range(0, len(param), rows)]
+
+
 def _partition(params: list[Tensor]) -> Iterator[tuple[list[Tensor], Any]]:
     """Gathers small parameters and cuts large ones into about BLOCK elements: the parameters, and which rows."""
     small: list[Tensor] = []
@@ -80,8 +87,7 @@ def _partition(params: list[Tensor]) -> Iterator[tuple[list[Tensor], Any]]:
             small.append(param)
             size += param.numel()
         else:
-            rows = math.ceil(len(param) / math.ceil(param.numel() / BLOCK))
-            yield from (([param], slice(at, at + rows)) for at in range(0, len(param), rows))
+            yield from (([param], rows) for rows in row_runs(param, BLOCK))
     if small:
         yield small, ...
 

@@ -7,8 +7,10 @@ import os
 import pickle
 from typing import IO, Any
 
+from ..core import is_tensor
 from ..devices import require_cpu
 from ..ops.arguments import refuse
+from ..ops.creation import empty
 from . import reader, safetensors_file, writer
 from .atomic import replacing
 
@@ -57,7 +59,8 @@ def load(
     """
     refuse("load", pickle_module=pickle_module not in (None, pickle), **pickle_load_args)
     for place in map_location.values() if isinstance(map_location, dict) else [map_location]:
-        require_cpu(place("cpu", "cpu") if callable(place) else place)
+        place = place(empty(0), "cpu") if callable(place) else place  # a function gets a storage and where it was
+        require_cpu(place.device if is_tensor(place) else place)
     name = getattr(f, "name", "the checkpoint") if hasattr(f, "read") else f
     with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
         try:

@@ -91,9 +91,10 @@ def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callabl
             stack.append(stack.pop()(*args))
         elif name == "BINPERSID":
             stack.append(persistent_load(stack.pop()))
-        elif name == "BUILD":  # PyTorch's state dicts carry the layers' versions in an attribute
-            state = expect(stack.pop(), dict)
-            expect(stack[-1], OrderedDict)._metadata = state["_metadata"]
+        elif name == "BUILD":  # attributes, such as the layers' versions on PyTorch's state dicts
+            state, target = expect(stack.pop(), dict), expect(stack[-1], OrderedDict)
+            # An attribute that hid a method would change what the loader and its caller run.
+            vars(target).update((name, each) for name, each in state.items() if not hasattr(OrderedDict, name))
         elif name not in ("PROTO", "FRAME", "STOP"):
             raise ValueError(f"it has the pickle opcode {name}, which plain data doesn't need")
     (result,) = stack

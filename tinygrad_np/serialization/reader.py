@@ -17,10 +17,11 @@ import numpy as np
 
 from .. import devices, dtypes
 from .._tensor import Size, Tensor
+from ..dtypes import Values
 from ..nn.parameter import Parameter
 from . import plain_pickle
 from .plain_pickle import PLAIN_TYPES, expect
-from .storages import DTYPES, STORAGE_CLASSES, UNTYPED_STORAGE, Storage, Values
+from .storages import DTYPES, STORAGE_CLASSES, UNTYPED_STORAGE, Storage
 
 _CHUNK = 2**19  # bytes that are still in cache when their checksum is taken
 

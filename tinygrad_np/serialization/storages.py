@@ -12,8 +12,8 @@ from numpy.lib.stride_tricks import as_strided
 from .. import dtypes
 from .._tensor import Tensor
 from ..core import alias
+from ..dtypes import Values
 
-Values = np.ndarray[Any, np.dtype[Any]]
 DTYPES = [each for each in vars(dtypes).values() if isinstance(each, dtypes.dtype)]
 # The classes that give a storage its type. The newer dtypes have none, and lie in storages of bytes.
 STORAGE_CLASSES = {

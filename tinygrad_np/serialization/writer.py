@@ -92,7 +92,7 @@ class _Pickler(pickle._Pickler):  # the one in C refuses to write a name that it
     def _reduce_tensor(self, tensor: Tensor) -> Any:
         storage, offset, strides = self.places.get(tensor) or place([tensor])[tensor]  # `__getstate__` may make it anew
         state = vars(tensor)
-        if type(tensor) is Parameter:
+        if isinstance(tensor, Parameter):
             data = tensor.detach()
             self.places[data] = Place(storage, offset, strides)
             args: tuple[Any, ...] = data, tensor.requires_grad, OrderedDict()

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..core import is_tensor
+from ..dtypes import Values
 
-Values = np.ndarray[Any, np.dtype[Any]]
 _NUMBERS = numbers.Real, decimal.Decimal, np.bool_
 
 

@@ -11,11 +11,12 @@ import numpy as np
 from .. import nn
 from ..autograd.models import float_dtype
 from ..core import is_tensor, wrap
+from ..dtypes import Values
 from ..ops.shape import cat
 from ..utils.data import DataLoader, Dataset
 from ..utils.data.sampler import draw_seed
 from .arguments import as_count
-from .arrays import Values, as_numbers, check_rows, column_names
+from .arrays import as_numbers, check_rows, column_names
 
 _NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._tensor import Tensor
+from ..dtypes import Values
 from ..nn import functional as F
 from .arguments import resolve
-from .arrays import Values
 
 # Each name, with the method of Objective that computes it, which is also its key in the history.
 LOSSES = {

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import wrap
+from ..dtypes import Values
 from .arguments import resolve
-from .arrays import Values
 from .objective import METRICS, Objective
 
 Metric = str | Callable[[Any, Any], Any]

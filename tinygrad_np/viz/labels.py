@@ -18,11 +18,13 @@ from .statistics import COLOURS, Statistics
 
 GREY = "#5f6b7a"
 _MAX_BARS = 30
+_LONGEST_TEXT = 1000  # escaped, it stays below the 16,384 bytes at which Graphviz stops reading a token
 Row = tuple[str, list[Statistics | str]]  # a heading, and an entry for each member of a figure
 
 
 def escape(text: str) -> str:
     """Graphviz reads a label as XML, and then replaces backslash sequences such as \\N in it."""
+    text = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
     visible = (ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cs", "Cn") else each for each in text)
     return html.escape("".join(visible)).replace("\\", "\\\\").replace("]", "&#93;")
 

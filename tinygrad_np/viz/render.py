@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import graphviz
 
+from ..ops.arguments import refuse
+
 FilePath = str | os.PathLike[str]
 FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "dot"}
 # A page is at most 200 inches long in PDF, and at this resolution that also fits the 32,767 pixels of a bitmap.
@@ -17,8 +19,18 @@ _SETTINGS = {"png": {"size": "200,200", "dpi": "144"}, "pdf": {"size": "198,198"
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
     """A `graphviz.Digraph` whose `pipe`, `render`, `view` and display in Jupyter need no `dot` program."""
 
-    def pipe(self, format: str | None = None, *, engine: str | None = None, encoding: str | None = None) -> Any:
+    def pipe(
+        self,
+        format: str | None = None,
+        renderer: None = None,
+        formatter: None = None,
+        *,
+        quiet: bool = False,
+        engine: str | None = None,
+        encoding: str | None = None,
+    ) -> Any:
         """The picture as bytes, or as text if `encoding` is given."""
+        refuse("pipe", renderer=renderer, formatter=formatter)
         try:
             import pygraphviz
         except ImportError as error:
@@ -51,6 +63,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         data = self.pipe(format, engine=engine)
         source = self.save(filename, directory=directory)
         picture = Path(outfile or f"{source}.{format or self.format}")
+        picture.parent.mkdir(parents=True, exist_ok=True)
         picture.write_bytes(data)
         if cleanup:
             os.remove(source)

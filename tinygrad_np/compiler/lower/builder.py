@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import struct
+import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,16 @@ def scalar_type(dtype: Dtype) -> str:
     return {"f": "float", "d": "double"}.get(dtype.char) or f"i{8 * dtype.itemsize}"
 
 
-class Function:
+class Source(NamedTuple):
     """The body of `i32 kernel(ptr %args)`, where `%args` holds the address of each of `views`. 0 is success."""
+
+    text: str
+    views: list[View | int]
+    workspace: Buffer | None
+
+
+class Function:
+    """A `Source` in the making."""
 
     def __init__(self, lanes: int) -> None:
         self.lanes, self.status = lanes, "0"
@@ -30,8 +39,9 @@ class Function:
         self._entry: list[str] = []
         self._lines: list[str] = []
 
-    def text(self) -> str:
-        return "\n".join(["(ptr %args) nounwind {", *self._entry, *self._lines, f"ret i32 {self.status}", "}"])
+    def finish(self) -> Source:
+        text = "\n".join(["(ptr %args) nounwind {", *self._entry, *self._lines, f"ret i32 {self.status}", "}"])
+        return Source(sys.intern(text), self.views, self.workspace)  # equal kernels share their text
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
@@ -157,7 +167,8 @@ class Function:
             instruction = f"call {type} @llvm.masked.load(ptr {pointer}, {rest})"
         else:
             instruction = f"load {type}, ptr {pointer}, align 1"
-        return Vector(self, self.value(instruction), dtype)
+        loaded = Vector(self, self.value(instruction), dtype)
+        return loaded.view(np.dtype(np.uint8)).astype(BOOL) if dtype == BOOL else loaded  # True may be any byte but 0
 
     def store(self, vector: Vector, pointer: str, stride: int, count: int) -> None:
         if count == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from ..ir import Kernel, Step
-from .builder import Function
+from .builder import Function, Source
 from .loops import lower_loop
 from .products import lower_matmul
 
@@ -52,10 +52,11 @@ def _random(step: Step) -> Function:
     return f
 
 
-def lower(kernel: Kernel, vector_bytes: int, registers: int) -> Function:
+_OTHERS = {"check": _check, "gather": _gather, "scatter_add": _scatter_add, "random": _random}
+
+
+def lower(kernel: Kernel, vector_bytes: int, registers: int) -> Source:
     step = kernel.steps[0]
     if kernel.is_loop:
-        return lower_loop(kernel, vector_bytes)
-    if step.op == "matmul":
-        return lower_matmul(step, vector_bytes, registers)
-    return {"check": _check, "gather": _gather, "scatter_add": _scatter_add, "random": _random}[step.op](step)
+        return lower_loop(kernel, vector_bytes).finish()
+    return (lower_matmul(step, vector_bytes, registers) if step.op == "matmul" else _OTHERS[step.op](step)).finish()

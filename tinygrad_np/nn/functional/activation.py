@@ -14,7 +14,9 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply
 from ...ops import normalizers, pointwise
 from ...ops.arguments import public, require_floating, require_same_dtype, require_tensor
+from ...ops.arithmetic import times_into
 from ...ops.inplace import update
+from ...ops.kernels import in_blocks
 from ...ops.pointwise import error_function, logistic, negative_part, positive_part, sigmoid, tanh
 from ...ops.selection import as_element, keep, select
 
@@ -103,14 +105,26 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
     return activate(_selu, input, inplace, _SELU_SCALE, _SELU_SCALE * _SELU_ALPHA, 1.0)
 
 
+_KEPT_GATES = 2**18  # with more, backward finds them again, which halves the memory held
+
+
 def _gated(name: str, gate_of: Callable[[Array], Array], gate_slope: Callable[[Array, Array], Array]) -> Op:
     """An activation of the form x * gate(x)."""
 
     def forward(x: Array) -> tuple[Array, Array]:
+        if math.prod(x.shape) > _KEPT_GATES:
+            return in_blocks(lambda part: times_into(gate_of(part), part), x), None
         gate = gate_of(x)
         return x * gate, gate
 
-    return Op(name, forward, keeps=("gate",), x=lambda g, x, gate: g * (gate + x * gate_slope(x, gate)))
+    def slope(g: Array, x: Array, gate: Array) -> Array:
+        if gate is None:
+            return in_blocks(lambda g, part: slope(g, part, gate_of(part)), g, x)
+        total = times_into(gate_slope(x, gate), x)
+        total += gate
+        return times_into(total, g)
+
+    return Op(name, forward, keeps=("gate",), x=slope)
 
 
 def _softplus(x: Array) -> Array:

@@ -11,11 +11,11 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype, float32
 from ...ops.arguments import cast, dense, require_floating, require_same_dtype
+from ...ops.normalizers import softmax_slope
 from ...ops.products import as_rows
 from ...ops.reduction import largest, total
 from ...ops.shape import cat
 from .layers import dropout
-from .normalization import total_of_products
 from .spatial import blocks
 
 __all__ = ["scaled_dot_product_attention"]
@@ -57,7 +57,7 @@ def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
 
 
 def _weight_slopes(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
-    by_score = (g - total_of_products(g, out, (g.ndim - 1,))) * out
+    by_score = softmax_slope(g, out, (g.ndim - 1,))
     return (by_score @ key) * scale, (by_score.mT @ query) * scale, by_score
 
 

@@ -21,57 +21,54 @@ from ...ops.arguments import (
     require_floating,
     require_same_dtype,
 )
-from ...ops.kernels import SHORT
+from ...ops.arithmetic import times_into
 from ...ops.rearrange import common_shape
-from ...ops.reduction import average, count, total
+from ...ops.reduction import average, count, total, total_of_products
+from ...ops.shape import new_shape
 
 __all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
 
 
-def total_of_products(x: Array, y: Array, dims: Shape, keepdim: bool = True) -> Array:
-    if dims[-1] and type(x) is np.ndarray and dims[-1] == x.ndim - 1 and 16 <= x.shape[-1] <= SHORT:
-        rows = np.vecdot(x, y)[..., None]  # with no array of products
-        return total(rows, dims, keepdim) if dims[1:] else rows
-    return total(x * y, dims, keepdim)
-
-
-def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, shared: bool) -> tuple[Array, ...]:
-    """`shared` says that the weight and the bias are the same all along `dims`, as they are in batch norm."""
+def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, shared: Shape) -> tuple[Array, ...]:
+    """`shared` are those of `dims` along which the weight and the bias stay the same: in batch norm, all."""
     mean = average(x, dims, dims != (0,))
     centred = x - mean
     variance = total_of_products(centred, centred, dims, dims != (0,)) / count(x.shape, dims)
     scale = 1 / np.sqrt(variance + eps)
-    out = centred * (scale if weight is None else scale * weight)
+    out = times_into(centred, scale if weight is None else scale * weight)
     if bias is not None:
         out += bias
-    return out, centred, scale, mean, variance
+    return out, scale, mean, variance
 
 
-def _standardize_slopes(g: Array, weight: Array, centred: Array, scale: Array, dims: Shape, shared: bool) -> Any:
-    # A shared weight moves outside the sums, which are then its own gradient and the bias's as well.
-    inner, gain = (g, scale) if weight is None else (g, scale * weight) if shared else (g * weight, scale)
-    plain, projected = total(inner, dims, dims != (0,)), total_of_products(inner, centred, dims, dims != (0,)) * scale
+def _standardize_slopes(
+    g: Array, x: Array, weight: Array, mean: Array, scale: Array, dims: Shape, shared: Shape
+) -> Any:
+    centred, keepdim = x - mean, dims != (0,)
+    by_bias = total(g, shared, keepdim) if shared else g
+    by_weight = total_of_products(g, centred, shared, keepdim) if shared else g * centred
+    by_weight *= scale
+    if shared == dims:  # the weight moves outside the sums, which are then these two
+        inner, gain, plain, projected = g, scale if weight is None else scale * weight, by_bias, by_weight
+    else:
+        inner, gain = g if weight is None else g * weight, scale
+        plain, projected = (
+            total(each, dims, True) if weight is None else total_of_products(each, weight, dims)
+            for each in (by_bias, by_weight)
+        )
     share = -1 / max(count(g.shape, dims), 1)
-    slope = centred * (projected * scale * share)
+    slope = times_into(centred, projected * scale * share)
     slope += plain * share
     slope += inner
     slope *= gain
-    return (slope, projected, plain) if shared else (slope, g * centred * scale, g)
+    return slope, by_weight, by_bias
 
 
-standardize = Op("standardize", _standardize, keeps=("centred", "scale", "mean", "variance"), joint=_standardize_slopes)
+standardize = Op("standardize", _standardize, keeps=("scale", "mean", "variance"), joint=_standardize_slopes)
 _batch_norm = standardize.named("batch_norm", "NativeBatchNormBackward0")
 _layer_norm = standardize.named("layer_norm", "NativeLayerNormBackward0")
-
-
 _group_norm = standardize.named("group_norm", "NativeGroupNormBackward0")
-_ungroup = Op(
-    "reshape",
-    lambda x, size: x.reshape(size),
-    grad_fn=_group_norm.grad_fn,
-    is_view=True,
-    x=lambda g, shape: g.reshape(shape),
-)
+_ungroup = new_shape.named("reshape", _group_norm.grad_fn)
 _at_least = Op("clamp", np.maximum, x=unchanged)  # as in PyTorch, the gradient passes the limit
 
 
@@ -129,8 +126,8 @@ def batch_norm(
     if rows == 1:
         raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
     kept: list[Any] = []
-    out = apply_wide(_batch_norm, input, weight, bias, dims, float(eps), True, keep_in=kept)
-    for running, batch, correction in (running_mean, kept[2], 1), (running_var, kept[3], rows / (rows - 1)):
+    out = apply_wide(_batch_norm, input, weight, bias, dims, float(eps), dims, keep_in=kept)
+    for running, batch, correction in (running_mean, kept[1], 1), (running_var, kept[2], rows / (rows - 1)):
         if running is not None and rows:
             run(_blend, running._array, batch, float(momentum), correction)
     return out
@@ -175,7 +172,7 @@ def layer_norm(
 ) -> Tensor:
     """Standardises each sample over its last dims."""
     dims = trailing_dims("layer_norm", input, normalized_shape, weight, bias)
-    return apply_wide(_layer_norm, input.contiguous(), weight, bias, dims, float(eps), False)
+    return apply_wide(_layer_norm, input.contiguous(), weight, bias, dims, float(eps), ())
 
 
 @public
@@ -190,7 +187,7 @@ def group_norm(
     group = num_groups, shape[1] // num_groups
     weight, bias = (None if each is None else each.reshape(*group, 1) for each in (weight, bias))
     grouped = input.contiguous().reshape(shape[0], *group, math.prod(shape[2:]))
-    return apply(_ungroup, apply_wide(_group_norm, grouped, weight, bias, (2, 3), float(eps), False), tuple(shape))
+    return apply(_ungroup, apply_wide(_group_norm, grouped, weight, bias, (2, 3), float(eps), (3,)), tuple(shape))
 
 
 def _by_root_mean_square(x: Array, weight: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
