@@ -254,7 +254,7 @@ def test_large_layers_give_the_same_bits_on_any_number_of_threads(name, tiny_par
 def test_the_calling_thread_does_all_parts_if_no_helper_can_start(tiny_parts, monkeypatch):
     closed = ThreadPoolExecutor(1)
     closed.shutdown()
-    monkeypatch.setattr(team, "_helpers", closed)
+    monkeypatch.setattr(team, "_helpers", lambda process: closed)
     assert_replays_eagerly(*layer_step("3x3"), tolerance=1e-4)
 
 

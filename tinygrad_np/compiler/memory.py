@@ -14,7 +14,7 @@ from ..dtypes import Values
 from .ir import Buffer, Kernel, Kind
 
 ALIGNMENT = 64  # a cache line
-SLAB = 2**22  # bytes, unless one buffer needs more
+SLAB = 2**20  # bytes, unless one buffer needs more
 
 
 def _aligned(size: int) -> Values:

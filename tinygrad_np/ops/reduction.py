@@ -181,10 +181,19 @@ def std(
     return _dispersion(_std, input, dim, unbiased, keepdim, correction)
 
 
+_POSITION_OF: dict[np.ufunc, Any] = {np.maximum: np.ndarray.argmax, np.minimum: np.ndarray.argmin}
+
+
 def reduce_with(ufunc: np.ufunc, x: Any, dims: Shape, keepdim: bool) -> Any:
-    if dims == (1,) and x.ndim == 2 and x.shape[1] * 2 <= builtins.min(x.shape[0], 64):
-        out = ufunc.reduce(x.T.copy(), 0, x.dtype)  # NumPy pays a call for each row, so reduce few long rows instead
-        return out[:, None] if keepdim else out
+    """ufunc.reduce. Over the last dim NumPy pays a call for each row, which there are two ways round."""
+    if dims == (1,) and x.ndim == 2:
+        rows, length = x.shape
+        if length * 2 <= builtins.min(rows, 64):
+            out = ufunc.reduce(x.T.copy(), 0, x.dtype)
+            return out[:, None] if keepdim else out
+        if rows >= 32 and type(x) is np.ndarray and ufunc in _POSITION_OF and x.flags.c_contiguous:
+            out = x.take(_POSITION_OF[ufunc](x, 1) + np.arange(0, x.size, length))
+            return out[:, None] if keepdim else out
     if x.ndim > 2 and x.size >= LARGE and dims == (x.ndim - 1,) and x.flags.c_contiguous:
         return reduce_with(ufunc, x.reshape(-1, x.shape[-1]), (1,), False).reshape(x.shape[:-1] + (1,) * keepdim)
     return dense(ufunc.reduce(x, dims, x.dtype, keepdims=keepdim))

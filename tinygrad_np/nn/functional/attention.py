@@ -11,27 +11,26 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype, float32
 from ...ops.arguments import cast, dense, require_floating, require_same_dtype
+from ...ops.arithmetic import times_into
+from ...ops.kernels import LARGE
 from ...ops.normalizers import softmax_slope
 from ...ops.products import as_rows
 from ...ops.reduction import largest, total
 from ...ops.shape import cat
 from .layers import dropout
-from .spatial import blocks
+from .spatial import CACHE_ELEMENTS, blocks
 
 __all__ = ["scaled_dot_product_attention"]
 
-_KEPT_SCORES = 2**19  # with more scores than this, backward finds them again, a block of queries at a time
+_KEPT_SCORES = 2**20  # with more scores than this, backward finds them again, a block of queries at a time
 _LEAST_QUERIES = 64  # in a block, for its matrix products to be efficient
 
 
-def _row_totals(x: Array) -> Array:
-    return total(as_rows(x), (1,), True).reshape(*x.shape[:-1], 1)
-
-
-def _row_peaks(x: Any) -> Any:
-    if type(x) is np.ndarray and x.shape[-1] >= 32:  # on short rows argmax is several times faster than max
-        return np.take_along_axis(x, x.argmax(-1, keepdims=True), -1)
-    return largest(x, (x.ndim - 1,), True)
+def _against(x: Array, y: Array, scale: float = 1) -> Array:
+    """scale * x @ y.mT. BLAS is twice as fast on small matrices if the right one lies by rows, which repays a copy."""
+    if type(y) is np.ndarray and 2 * x.shape[-2] >= x.shape[-1] and y.size >= LARGE:
+        return x @ np.multiply(y.mT, scale, order="C")
+    return (x if scale == 1 else x * scale) @ y.mT
 
 
 def _hide_future(queries: int, keys: int, dtype: NumpyDtype) -> Any:
@@ -43,22 +42,23 @@ def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
 
     An integer `mask` is the position of the first query, and stands for the causal mask.
     """
-    scores = dense((query * scale) @ key.mT)
+    scores = dense(_against(query, key, scale))
     if type(mask) is int:
         recent = scores[..., mask:] if mask else scores
         recent += _hide_future(recent.shape[-2], recent.shape[-1], scores.dtype)
     elif mask is not None:
         scores += mask
+    rows = as_rows(scores)
     if scores.size:
-        scores -= np.maximum(_row_peaks(scores), np.finfo(scores.dtype).min)
-    np.exp(scores, out=scores)
-    scores *= 1 / np.maximum(_row_totals(scores), 1)  # the largest term is 1, unless all are 0
+        rows -= np.maximum(largest(rows, (1,), True), np.finfo(scores.dtype).min)
+    np.exp(rows, out=rows)
+    rows *= 1 / np.maximum(total(rows, (1,), True), 1)  # the largest term is 1, unless all are 0
     return scores
 
 
 def _weight_slopes(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
     by_score = softmax_slope(g, out, (g.ndim - 1,))
-    return (by_score @ key) * scale, (by_score.mT @ query) * scale, by_score
+    return times_into(by_score @ key, scale), times_into(by_score.mT @ query, scale), by_score
 
 
 _weights = Op("attention_weights", _find_weights, grad_fn="SoftmaxBackward0", joint=_weight_slopes)
@@ -66,7 +66,7 @@ _weights = Op("attention_weights", _find_weights, grad_fn="SoftmaxBackward0", jo
 
 def _attention_slopes(g: Array, query: Array, key: Array, mask: Array, scale: float, value: Array) -> tuple[Array, ...]:
     weights = _weights(query, key, mask, scale)
-    return *_weight_slopes(g @ value.mT, weights, query, key, scale), None, weights.mT @ g
+    return *_weight_slopes(_against(g, value), weights, query, key, scale), None, weights.mT @ g
 
 
 _GRAD_FN = "ScaledDotProductFlashAttentionForCpuBackward0"
@@ -80,7 +80,7 @@ _mix = Op(
     "attention",
     lambda weights, value: dense(weights @ value),
     grad_fn=_GRAD_FN,
-    weights=lambda g, value: g @ value.mT,
+    weights=lambda g, value: _against(g, value),
     value=lambda g, weights: weights.mT @ g,
 )
 
@@ -97,18 +97,26 @@ def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
     return cast(require_floating("an attention mask", hidden), like._array.dtype)
 
 
-def _attend_in_blocks(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float, is_causal: bool
-) -> Tensor:
-    """Takes memory for one block's scores, and skips the keys that a causal block can't see."""
-    *batch, queries, _ = query.shape
-    keys, outputs = key.shape[-2], []
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Any, scale: float, dropout_p: float) -> Tensor:
+    """Goes by blocks of queries where that saves memory, or skips keys that a causal block can't see."""
+    *batch, queries, _ = query._array.shape
+    keys, is_causal = key._array.shape[-2], type(mask) is int
     each = math.prod(batch) * keys
-    for rows in blocks(queries, each, max(_KEPT_SCORES, each * _LEAST_QUERIES)):
-        seen = min(rows.stop, keys) if is_causal else keys
-        part = mask if mask is None or mask.shape[-2] == 1 else mask[..., rows, :]
-        operands = query[..., rows, :], key[..., :seen, :], rows.start if is_causal else part
-        outputs.append(apply(_lean_attention, *operands, scale, value[..., :seen, :]))
+    is_lean = not dropout_p and each * queries > _KEPT_SCORES
+
+    def attend(query: Tensor, key: Tensor, value: Tensor, mask: Any) -> Tensor:
+        if is_lean:
+            return apply(_lean_attention, query, key, mask, scale, value)
+        return apply(_mix, dropout(apply(_weights, query, key, mask, scale), dropout_p), value)
+
+    runs = blocks(queries, each, max(CACHE_ELEMENTS, each * _LEAST_QUERIES)) if is_lean or is_causal else []
+    if len(runs) < 2:
+        return attend(query, key, value, mask)
+    outputs = []
+    for rows in runs:
+        seen = slice(rows.stop if is_causal else keys)
+        part = rows.start if is_causal else mask if mask is None or mask.shape[-2] == 1 else mask[..., rows, :]
+        outputs.append(attend(query[..., rows, :], key[..., seen, :], value[..., seen, :], part))
     return cat(outputs, -2)
 
 
@@ -150,13 +158,10 @@ def scaled_dot_product_attention(
         return cast(scaled_dot_product_attention(*wide, scale=scale, enable_gqa=enable_gqa), dtype)
     if enable_gqa:
         key, value = _share_heads(key, query.shape[-3]), _share_heads(value, query.shape[-3])
-    mask = None
+    mask: Any = None
     if attn_mask is not None:
         mask = additive_mask(~attn_mask if attn_mask._array.dtype == bool else attn_mask, query)
-    *batch, queries, width = query._array.shape
-    keys, scale = key._array.shape[-2], max(width, 1) ** -0.5 if scale is None else float(scale)
-    if is_causal and mask is not None:
-        mask, is_causal = mask + causal_mask(queries, keys, dtype), False
-    if not dropout_p and math.prod(batch) * queries * keys > _KEPT_SCORES:
-        return _attend_in_blocks(query, key, value, mask, scale, is_causal)
-    return apply(_mix, dropout(apply(_weights, query, key, 0 if is_causal else mask, scale), dropout_p), value)
+    queries, width = query._array.shape[-2:]
+    if is_causal:
+        mask = 0 if mask is None else mask + causal_mask(queries, key.shape[-2], dtype)
+    return _attend(query, key, value, mask, max(width, 1) ** -0.5 if scale is None else float(scale), dropout_p)
