@@ -67,7 +67,7 @@ OPS = [
         x.clamp(-1, 1); x.clamp(min=0); torch.where(mask, x, y); torch.where(mask, x, 0.0); x.masked_fill(mask, -1e9)
         x.norm(); x.norm(dim=1); x.norm(1); x.topk(3); x.topk(1); x.kthvalue(2); flat.sort(); x.quantile(0.3, 1)
         index.unique(); index.flatten().bincount(); torch.isin(index, labels); torch.bucketize(x, edges)
-        x @ w; x @ v; x.T @ y; flat.dot(flat); v.outer(v); cube @ cube.mT; torch.addmm(v, x, w); torch.cdist(x, y)
+        x @ w; x @ w.T; x @ v; x.T @ y; flat.dot(flat); v.outer(v); cube @ cube.mT; torch.addmm(v, x, w); torch.cdist(x, y)
         torch.einsum('ij,kj->ik', x, y); torch.einsum('ij,ij->i', x, y); torch.einsum('bhid,bhjd->bhij', heads, heads)
         torch.linalg.solve(spd, spd); torch.linalg.lstsq(spd, spd).solution
         x.view(-1); x.reshape(c, n); x.unsqueeze(0); x.transpose(0, 1); x.permute(1, 0); x.T.contiguous()

@@ -57,7 +57,7 @@ def test_running_sums_and_products(shape, dim):
 @pytest.mark.parametrize(
     ("shape", "key"),
     [
-        ((50, 64), (indices(40, 40, 30),)), ((5000, 64), (indices(5000, 1100, dtype=np.int32),)),
+        ((50, 256), (indices(40, 40, 30),)), ((5000, 256), (indices(5000, 1100, dtype=np.int32),)),
         ((50, 3), (indices(50, 2000),)), ((50, 64), (indices(50, 2000, low=-50),)), ((9,), (indices(9, 2000),)),
         ((7, 50, 3), (ALL, indices(50, 20, 4))), ((30, 40), (indices(30, 60, 1), indices(40, 60, 50))),
         ((4, 30, 40, 2), (ALL, indices(30, 1500), indices(40, 1500))), ((30, 4, 40), (indices(30, 1500), ALL, [3])),
@@ -132,3 +132,31 @@ def test_large_gated_activations_equal_their_small_parts(layer, transposed):
 
     x = 3 * normal(601, 500)
     assert_allclose(derivatives(x), np.hstack(list(map(derivatives, np.array_split(x, 3)))), rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_gradient_of_the_likelihood_among_many_classes(reduction, weighted):
+    x, labels = tg.tensor(normal(5, 70, dtype=np.float64), requires_grad=True), tg.tensor([3, 69, -100, 3, 0])
+    weight = tg.rand(70, dtype=tg.float64) if weighted else None
+    loss = tg.nn.NLLLoss(weight, reduction=reduction)
+    assert tg.autograd.gradcheck(loss, (x, labels)) and tg.autograd.gradcheck(loss, (x, labels.clamp(min=1)))
+
+
+def test_rows_that_are_all_ignored_give_no_gradient_among_many_classes():
+    x = tg.zeros(2, 70, requires_grad=True)
+    tg.nn.functional.nll_loss(x, tg.tensor([-100, -100])).backward()
+    assert not x.grad.any()
+
+
+def test_gradient_through_a_transposed_right_factor():
+    x, weight = (tg.tensor(normal(*shape, dtype=np.float64), requires_grad=True) for shape in [(2, 3, 4), (5, 4)])
+    assert tg.autograd.gradcheck(lambda x, weight: x @ weight.T, (x, weight))
+    assert tg.autograd.gradgradcheck(lambda x, weight: x @ weight.T, (x, weight))
+
+
+def test_row_extremes_find_nan():
+    x = normal(40, 100)
+    x[3, 50], x[4] = np.nan, -np.inf
+    assert_array_equal(tg.tensor(x).amax(1).numpy(), x.max(1))
+    assert_array_equal(tg.tensor(x).amin(1, True).numpy(), x.min(1, keepdims=True))

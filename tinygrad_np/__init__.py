@@ -32,6 +32,7 @@ from .dtypes import (
 from .dtypes import bool_ as bool
 from .ops.arithmetic import *
 from .ops.comparison import *
+from .ops.contraction import *
 from .ops.creation import *
 from .ops.cumulative import *
 from .ops.indexing import *

@@ -59,8 +59,10 @@ def test_max_pooling_of_nan_and_minus_infinity():
 
 @pytest.mark.parametrize("is_causal", [False, True])
 @pytest.mark.parametrize(("queries", "keys"), [(7, 7), (8, 5), (5, 8)])
-def test_attention_in_blocks(queries, keys, is_causal, monkeypatch):
-    monkeypatch.setattr(attention, "_KEPT_SCORES", 1)
+@pytest.mark.parametrize("kept", [1, 10**6])
+def test_attention_in_blocks(kept, queries, keys, is_causal, monkeypatch):
+    monkeypatch.setattr(attention, "_KEPT_SCORES", kept)
+    monkeypatch.setattr(attention, "CACHE_ELEMENTS", 1)
     monkeypatch.setattr(attention, "_LEAST_QUERIES", 3)
 
     def program(lib, q, k, v, mask):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -56,6 +56,12 @@ def refuse(owner: str, **arguments: object) -> None:
             raise NotImplementedError(f"{owner}() does not support the argument {name}")
 
 
+def one_of(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}")
+    return value
+
+
 def axis(dim: int, ndim: int) -> int:
     """`dim` counted from the front. A 0-d tensor accepts 0 and -1."""
     dim, limit = operator.index(dim), ndim or 1
@@ -77,11 +83,14 @@ def axes(dim: Dims, ndim: int) -> Shape:
     return tuple(found if found and ndim else range(ndim))
 
 
+def listed(positional: tuple[Any, ...]) -> Sequence[Any]:
+    """Arguments given as `f(a, b)` or as `f([a, b])`."""
+    return positional[0] if len(positional) == 1 and isinstance(positional[0], (list, tuple)) else positional
+
+
 def integers(positional: tuple[Any, ...], keyword: Sequence[int] | None = None) -> Shape:
     """Sizes or dims, given as `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
-    if len(positional) == 1 and isinstance(positional[0], (list, tuple)):
-        positional = tuple(positional[0])
-    return tuple(map(operator.index, positional if keyword is None else keyword))
+    return tuple(map(operator.index, listed(positional) if keyword is None else keyword))
 
 
 def titled(name: str, result: R) -> R:

@@ -99,16 +99,16 @@ def _as_rows(x: Any, key: tuple[Any, ...]) -> tuple[Any, Any, tuple[int, ...]] |
     return x.reshape(math.prod(before), -1, math.prod(after)), rows.reshape(-1), (*before, *rows.shape, *after)
 
 
-def _is_large(key: tuple[Any, ...]) -> bool:
-    """False for index arrays that together pick only a few elements."""
-    return any(type(part) is slice or getattr(part, "size", 0) >= LARGE // 4 for part in key)
+def _is_large(x: Any, key: tuple[Any, ...]) -> bool:
+    """False for a key that picks only a few elements."""
+    return any(x.size >= LARGE if type(part) is slice else getattr(part, "size", 0) >= LARGE // 4 for part in key)
 
 
 def take_from(x: Any, *key: Any) -> Any:
     """x[key] for index arrays, laid out row by row."""
     if len(key) == 1 and key[0].dtype != bool and x.flags.c_contiguous:
         return x.take(key[0], axis=0)
-    if _is_large(key) and (found := _as_rows(x, key)):
+    if _is_large(x, key) and (found := _as_rows(x, key)):
         table, rows, shape = found
         return table.take(rows, 1, mode="clip").reshape(shape)  # the rows are checked, and "clip" is faster
     out = x[key]

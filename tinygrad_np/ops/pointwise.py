@@ -110,7 +110,7 @@ trunc = _unary(Op("trunc", np.trunc, x=_flat), "Rounds towards zero.", keeps_int
 isnan = _unary(Op("isnan", np.isnan), "Which elements are NaN.", keeps_integers=True)
 isinf = _unary(Op("isinf", np.isinf), "Which elements are infinite.", keeps_integers=True)
 isfinite = _unary(Op("isfinite", np.isfinite), "Which elements are neither infinite nor NaN.", keeps_integers=True)
-logical_not = _unary(Op("logical_not", np.logical_not), "Which elements are zero.", keeps_integers=True)
+logical_not = _unary(Op("logical_not", lambda x: x == x.dtype.type(0)), "Which elements are zero.", keeps_integers=True)
 bitwise_not = _unary(Op("bitwise_not", np.invert), "Flips every bit.", keeps_integers=True)
 
 _round = Op(

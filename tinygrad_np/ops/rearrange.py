@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, apply, is_tensor, run, wrap
-from .arguments import Dims, Shape, axes, axis, dense, integers, public, require_same_dtype
+from .arguments import Dims, Shape, axes, axis, dense, integers, listed, public, require_same_dtype
 from .indexing import Region, gather, take
 from .shape import cat, permute_axes, repeat, reshape, transpose
 
@@ -21,11 +21,6 @@ __all__ = [
     "atleast_1d", "atleast_2d", "broadcast_tensors", "broadcast_to", "column_stack", "hstack", "meshgrid", "movedim",
     "ravel", "repeat_interleave", "roll", "swapaxes", "take_along_dim", "tile", "unflatten", "vstack",
 ]  # fmt: skip
-
-
-def _listed(tensors: tuple[Any, ...]) -> Sequence[Tensor]:
-    """Tensors given as `f(a, b)` or as `f([a, b])`."""
-    return tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
 
 
 @public
@@ -87,18 +82,21 @@ def _at_least(ndim: int, tensors: Sequence[Tensor]) -> list[Tensor]:
     return [x if x._array.ndim >= ndim else reshape(x, (1,) * (ndim - x.ndim) + x.shape) for x in tensors]
 
 
+def _each_at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+    found = _at_least(ndim, listed(tensors))
+    return found[0] if len(tensors) == 1 and is_tensor(tensors[0]) else tuple(found)
+
+
 @public
 def atleast_1d(*tensors: Any) -> Any:
     """Each tensor with a dim of size 1 if it has none."""
-    found = _at_least(1, _listed(tensors))
-    return found[0] if len(tensors) == 1 and is_tensor(tensors[0]) else tuple(found)
+    return _each_at_least(1, tensors)
 
 
 @public
 def atleast_2d(*tensors: Any) -> Any:
     """Each tensor with leading dims of size 1, until it has two dims."""
-    found = _at_least(2, _listed(tensors))
-    return found[0] if len(tensors) == 1 and is_tensor(tensors[0]) else tuple(found)
+    return _each_at_least(2, tensors)
 
 
 @public
@@ -130,7 +128,7 @@ def tile(input: Tensor, *counts: int | Sequence[int], dims: Sequence[int] | None
 @public
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Each vector, expanded over the grid that they span. With "xy", the first two dims are swapped."""
-    vectors = _listed(tensors)
+    vectors = listed(tensors)
     if indexing is None:
         warnings.warn("meshgrid: pass the indexing argument; 'ij' is used without it", stacklevel=3)
     if indexing not in (None, "ij", "xy") or not vectors or any(each._array.ndim > 1 for each in vectors):

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..optim.lr_scheduler.base import one_of
+from ..ops.arguments import one_of
 from ..serialization import save
 from . import checkpoint
 from .arguments import as_count

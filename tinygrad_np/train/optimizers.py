@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from .. import nn, optim
+from ..ops.arguments import one_of
 from ..optim import Optimizer
 from ..optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
-from ..optim.lr_scheduler.base import one_of
 from .arguments import resolve
 
 OPTIMIZERS = {

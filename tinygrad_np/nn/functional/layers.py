@@ -65,14 +65,10 @@ def _threshold_and_scale(p: float, dtype: NumpyDtype) -> tuple[Any, Any]:
 
 
 def _scaled_mask(generator: Generator, shape: Shape, threshold: Any, scale: Any) -> Any:
+    """0 for a dropped element, and `scale` for the others."""
     mask = (generator.fast_words(math.prod(shape), threshold.dtype) >= threshold).astype(scale.dtype)
     mask *= scale
     return mask.reshape(shape)
-
-
-def dropout_mask(shape: Shape, p: float, dtype: NumpyDtype) -> Tensor:
-    """0 with probability `p`, and otherwise 1 / (1 - p)."""
-    return wrap(run(_scaled_mask, default_generator, shape, *_threshold_and_scale(p, dtype)))
 
 
 def check_probability(p: float) -> None:
@@ -80,40 +76,37 @@ def check_probability(p: float) -> None:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
-apply_mask = Op("dropout", np.multiply, grad_fn="MulBackward0", x=lambda g, y: g * y)
+_apply_mask = Op("dropout", np.multiply, grad_fn="MulBackward0", x=lambda g, y: g * y)
 
 
-def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
+def _drop(input: Tensor, leading: int | None, p: float, training: bool, inplace: bool) -> Tensor:
+    """Makes a choice for each place in the `leading` dims, or with None for each element."""
     check_probability(p)
     if not training or p == 0:
         return input
     array = (require_tensor if p == 1 else require_floating)("dropout", input)._array
-    mask = dropout_mask(array.shape, float(p), array.dtype)
-    return update(input, apply_mask, mask) if inplace else apply(apply_mask, input, mask)
+    shape = array.shape if leading is None else array.shape[:leading] + (1,) * (array.ndim - leading)
+    mask = wrap(run(_scaled_mask, default_generator, shape, *_threshold_and_scale(float(p), array.dtype)))
+    return update(input, _apply_mask, mask) if inplace else apply(_apply_mask, input, mask)
 
 
-def _drop_channels(input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
-    check_probability(p)
-    if not training or p == 0:
-        return input
-    array = require_floating("dropout", input)._array
-    mask = dropout_mask(array.shape[:leading] + (1,) * (array.ndim - leading), float(p), array.dtype)
-    return update(input, apply_mask, mask) if inplace else apply(apply_mask, input, mask)
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
+    return _drop(input, None, p, training, inplace)
 
 
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of (N, C, L) or (C, L) signals."""
     if input.ndim not in (2, 3):
         raise RuntimeError(f"dropout1d() expects a 2D or 3D input, got shape {list(input.shape)}")
-    return _drop_channels(input, input.ndim - 1, p, training, inplace)
+    return _drop(input, input.ndim - 1, p, training, inplace)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of (N, C, H, W) images. As in PyTorch, the first dim is always the batch."""
     if input.ndim < 2:
         raise RuntimeError(f"dropout2d() expects a batch and channels, got shape {list(input.shape)}")
-    return _drop_channels(input, 2, p, training, inplace)
+    return _drop(input, 2, p, training, inplace)
 
 
 def _embedding_slope(g: Array, index: Array, padding: int | None, frequency: Array) -> Region:

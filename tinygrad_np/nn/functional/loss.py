@@ -13,7 +13,8 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype, int64, uint8
 from ...ops.arguments import Shape, apply_wide, cast, promote, public, require_floating, require_same_dtype
-from ...ops.indexing import check_range, in_range
+from ...ops.arithmetic import times_into
+from ...ops.indexing import Region, check_range, in_range
 from ...ops.normalizers import log_softmax_op
 from ...ops.pointwise import logistic, signum
 from ...ops.rearrange import common_shape
@@ -68,8 +69,10 @@ def _elementwise(name: str, value: Formula, by_input: Formula, by_target: Formul
 
 
 def _huber(x: Array, y: Array, delta: float) -> Array:
-    near = (x - y).clip(-delta, delta)
-    return near * (x - y - 0.5 * near)
+    error = x - y
+    near = error.clip(-delta, delta)
+    error -= 0.5 * near
+    return times_into(error, near)
 
 
 _mse = _elementwise("mse_loss", lambda x, y, _: np.square(x - y), lambda x, y, _: 2 * (x - y))
@@ -278,6 +281,8 @@ _indicator = Op("one_hot", lambda labels, classes: labels[:, None] == np.arange(
 def _negative_likelihood_slope(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
     share = -(g / _total_weight(labels, weights) if reduction == "mean" else g)
     share = share if weights is None else share * weights
+    if type(labels) is np.ndarray and shape[1] > 64:  # only the label's place in each row, and not a pass over all
+        return Region(keep(share, labels >= 0), (np.arange(len(labels)), labels))
     return keep(share[..., None], _indicator(labels, shape[1]))
 
 

@@ -6,7 +6,6 @@ import copy
 import inspect
 import math
 import warnings
-from collections.abc import Collection
 from typing import Any
 
 from ..optimizer import Group as Group
@@ -128,11 +127,6 @@ def per_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise ValueError(message)
-
-
-def one_of(name: str, value: str, choices: Collection[str]) -> str:
-    require(value in choices, f"{name} must be one of {list(choices)}, got {value!r}")
-    return value
 
 
 def positive_integer(name: str, value: Any) -> int:

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...ops.arguments import one_of
 from ..optimizer import Optimizer
-from .base import Group, LRScheduler, cosine, linear, one_of, per_group, positive_integer, require
+from .base import Group, LRScheduler, cosine, linear, per_group, positive_integer, require
 
 PerGroup = float | Sequence[float]
 _CURVES = {"cos": cosine, "linear": linear}

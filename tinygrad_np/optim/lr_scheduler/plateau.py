@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
+from ...ops.arguments import one_of
 from ..optimizer import Optimizer
-from .base import LRScheduler, one_of, per_group, require, warn_of_epoch
+from .base import LRScheduler, per_group, require, warn_of_epoch
 
 
 class ReduceLROnPlateau(LRScheduler):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from ...dtypes import float64
 from ...ops.creation import tensor
-from ...ops.sampling import draw, randint, randperm
+from ...ops.sampling import draw, multinomial, randint, randperm
 from ...random import Generator
 
 Index = TypeVar("Index", covariant=True)
@@ -29,11 +28,6 @@ def _check_count(name: str, value: object) -> None:
 def _check_flag(name: str, value: object, error: type[Exception] = ValueError) -> None:
     if not isinstance(value, bool):
         raise error(f"{name} should be a boolean value, but got {name}={value!r}")
-
-
-def _pieces(total: int, size: int) -> Iterator[int]:
-    """`total` as whole pieces of `size`, and then the rest, even if that is 0."""
-    return itertools.chain(itertools.repeat(size, total // size), [total % size])
 
 
 class Sampler(Generic[Index]):
@@ -81,7 +75,8 @@ class RandomSampler(Sampler[int]):
     def _runs(self) -> Iterator[list[int]]:
         size = len(self.data_source)
         generator = self.generator or Generator().manual_seed(draw_seed(None))
-        for count in _pieces(self.num_samples, 32 if self.replacement else size):
+        run = 32 if self.replacement else size
+        for count in itertools.chain(itertools.repeat(run, self.num_samples // run), [self.num_samples % run]):
             if self.replacement:
                 yield randint(size, (count,), generator=generator).tolist()
             elif count:
@@ -120,23 +115,11 @@ class WeightedRandomSampler(Sampler[int]):
         self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
 
     def __iter__(self) -> Iterator[int]:
-        weights = self.weights.numpy(force=True)
-        if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-            raise RuntimeError("weights must be finite and not negative, and at least one must be positive")
-        weights = weights / weights.max()  # so that the sum can't overflow
-        if self.replacement and self.num_samples > 1:
-            bounds = weights.cumsum()
-            for count in _pieces(self.num_samples, 2**20):
-                yield from bounds.searchsorted(self._uniform(count) * bounds[-1]).tolist()
-            return
-        if self.num_samples > len(weights):
-            raise RuntimeError(f"cannot draw {self.num_samples} of {len(weights)} indices without replacement")
-        # A race: each index waits for an exponential time, at the rate of its weight.
-        speeds = weights / -np.log1p(-self._uniform(len(weights)))
-        yield from np.argsort(-speeds)[: self.num_samples].tolist()
-
-    def _uniform(self, count: int) -> Any:
-        return draw(Generator.uniform, self.generator, (count,), float64.dtype)
+        weights = self.weights / self.weights.abs().max()  # so that the sum can't overflow
+        runs = math.ceil(self.num_samples / 2**20) if self.replacement else 1  # drawn as they are needed
+        for at in range(runs):
+            count = (self.num_samples + at) // runs
+            yield from multinomial(weights, count, self.replacement, generator=self.generator).tolist()
 
     def __len__(self) -> int:
         return self.num_samples
