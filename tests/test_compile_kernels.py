@@ -398,3 +398,16 @@ def test_any_byte_but_zero_is_true():
     mask = tg.from_numpy(np.array([0, 2, 1, 255], np.uint8).view(bool))  # as Pillow's one-bit images have them
     compiled = tg.compile(lambda mask: (~mask).int(), fullgraph=True)
     assert [compiled(mask).tolist() for _ in range(5)] == [[1, 0, 0, 0]] * 5
+
+
+def test_a_gradient_that_cancels_to_rounding_noise_stays_native():
+    model = tg.nn.Sequential(tg.nn.Conv2d(3, 8, 3), tg.nn.BatchNorm2d(8))  # the bias has no effect
+
+    @tg.compile(fullgraph=True)
+    def step(x):
+        model.zero_grad()
+        model(x).relu().sum().backward()
+
+    for _ in range(4):
+        step(tg.randn(16, 3, 20, 20))
+    assert "native" in str(step.explain()) and "NumPy" not in str(step.explain())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -34,22 +33,24 @@ class OptimizerStep(NamedTuple):
     group_then: Group
 
 
-def _agree(traced: Any, real: Any) -> bool:
+def _magnitude(x: Any) -> float:
+    return float(max(abs(each.reduce(x, None, initial=0, where=np.isfinite(x))) for each in (np.maximum, np.minimum)))
+
+
+def _agree(traced: Any, real: Any, inputs: Any) -> bool:
     """Whether a kernel gave the same on stand-ins as on arrays, for which it may choose other NumPy calls."""
     if not isinstance(real, np.ndarray | np.generic):
         return bool(traced is real or traced == real)
     traced, real = np.asarray(traced), np.asarray(real)
     if (traced.shape, traced.dtype, traced.flags.c_contiguous) != (real.shape, real.dtype, real.flags.c_contiguous):
         return False
-    if real.dtype.kind != "f":
-        return np.array_equal(traced, real)
-    blocks = np.nditer([traced, real], ["external_loop", "buffered", "zerosize_ok"], buffersize=BLOCK)  # to save memory
-    worst = largest = 0.0
-    for ours, theirs in blocks:
-        differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))
-        worst = np.maximum(worst, abs(ours[differs] - theirs[differs]).max(initial=0))
-        largest = max(largest, abs(theirs).max(initial=0, where=np.isfinite(theirs)))
-    return bool(worst <= 1e-3 * largest)
+    if (is_equal := np.array_equal(traced, real)) or real.dtype.kind != "f":
+        return is_equal
+    # Where terms cancel, as in the gradient of a bias before batch norm, the result is nothing but their rounding.
+    terms = [each for each in leaves(inputs) if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
+    rounding = 1e-3 * max(_magnitude(real), min(map(_magnitude, terms), default=0))
+    blocks = np.nditer([traced, real], ["external_loop", "buffered"], buffersize=BLOCK)  # to save memory
+    return all(np.allclose(ours, theirs, 0, rounding, equal_nan=True) for ours, theirs in blocks)
 
 
 def _pieces(params: list[Tensor]) -> Iterator[tuple[Tensor, Any]]:
@@ -107,7 +108,7 @@ class Recorder:
             result, changes = tracer.run(kernel, *args), tracer.changes()
             tracer.undo()
             pairs = list(zip(leaves(result), leaves(kernel(*args)), strict=True))
-            if all(itertools.starmap(_agree, pairs + changes)):
+            if all(_agree(traced, real, args) for traced, real in pairs + changes):
                 return self._with_real_values(result, pairs)
         tracer.roll_back()
         try:

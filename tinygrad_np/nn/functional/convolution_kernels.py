@@ -14,12 +14,14 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...ops.arguments import Shape
+from ...ops.kernels import row_major_copy
 from .spatial import blocks
 
 _COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**20, 1024  # few enough for the cache, but a wide matrix for BLAS
@@ -40,15 +42,14 @@ class Geometry(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _layout(at: Geometry) -> tuple[Shape, list[tuple[Shape, int]], dict[Shape, Any]]:
-    """The grid's shape; each tap's phase and shift; and for each phase, its pixels and the cells that they fill."""
+def _layout(at: Geometry) -> tuple[Shape, list[tuple[Shape, Any]], dict[Shape, Any]]:
+    """The grid's shape; each tap's phase and offset; and for each phase, its pixels and the cells that they fill."""
     grid = tuple(
         max(n, math.ceil(max(pad + size, (n - 1) * step + (k - 1) * gap + 1 - pad) / step))
         for size, n, k, step, pad, gap in zip(*at[:-1])
     )
-    pitches = [math.prod(grid[dim + 1 :]) for dim in range(len(grid))]
     offsets = [np.divmod(np.multiply(tap, at.dilation), at.stride) for tap in np.ndindex(at.kernel)]
-    taps = [(tuple(phase.tolist()), int(shifts @ pitches)) for shifts, phase in offsets]
+    taps = [(tuple(phase.tolist()), offset.tolist()) for offset, phase in offsets]
     phases = {}
     for phase in np.ndindex(at.stride):
         pixels, cells = [], []
@@ -74,19 +75,33 @@ class _Grid:
     """Memory for `count` images, with the views of it that the kernels need. Its padding stays zero between uses."""
 
     def __init__(self, count: int, channels: int, bands: int, like: Any, at: Geometry) -> None:
-        grid, taps, self.phases = _layout(at)
+        grid, offsets, self.phases = _layout(at)
+        # Where many rows have no window, the images lie side by side: those rows then come last, and are left out.
+        lead = int(bands == 1 < len(grid) and 8 * at.positions[0] < 7 * grid[0])
+        shape = [*grid[:lead], count, *grid[lead:]]
+        pitches = [math.prod(shape[dim + 1 :]) for dim in range(len(shape)) if dim != lead]
+        taps = [(phase, sum(map(operator.mul, offset, pitches))) for phase, offset in offsets]
         self.band_shifts, taps = [shift for _, shift in taps[:: len(taps) // bands]], taps[: len(taps) // bands]
-        self.at, self.shape, cells = at, (count, *grid), count * math.prod(grid)
+        self.at, self.count = at, count
+        self.shape = [at.positions[0], *shape[1:]] if lead else shape  # of the responses
+        self.order = lead + 1, *(dim for dim in range(len(shape) + 1) if dim != lead + 1)
+        cells, self.cells = math.prod(shape), math.prod(self.shape)
         length = channels * cells
         memory = np.zeros((*at.stride, length + taps[-1][1]), like.dtype, like=like)
-        self.images = memory[..., :length].reshape(*at.stride, channels, *self.shape)
-        self.taps = [memory[phase][shift : shift + length].reshape(at.groups, -1, cells) for phase, shift in taps]
-        self.spans = _runs(cells, 1, channels if _is_traced(like) else channels * len(taps))
+        self.images = memory[..., :length].reshape(*at.stride, channels, *shape)
+        self.taps = [
+            memory[phase][shift : shift + length].reshape(at.groups, -1, cells)[..., : self.cells]
+            for phase, shift in taps
+        ]
+        self.spans = _runs(self.cells, 1, channels if _is_traced(like) else channels * len(taps))
+        self.is_one_run = len(self.spans) == 1 == max(at.stride) and self.cells == cells
         self.bands: list[Any] = []
 
     def pairs(self, x: Any) -> list[tuple[Any, Any]]:
         """Views of each phase: in the images `x`, and here."""
-        return [(x[pixels], self.images[at].swapaxes(0, 1)[cells]) for at, (pixels, cells) in self.phases.items()]
+        return [
+            (x[pixels], self.images[at].transpose(self.order)[cells]) for at, (pixels, cells) in self.phases.items()
+        ]
 
     def columns(self, x: Any) -> Iterator[tuple[slice, Any]]:
         """Each span of cells, with its windows of `x` as (group, tap * channel, cell)."""
@@ -96,7 +111,7 @@ class _Grid:
             yield span, _joined(self.taps, span)
 
     def _crop(self, responses: Any) -> Any:
-        return responses.reshape(-1, *self.shape).swapaxes(0, 1)[(..., *map(slice, self.at.positions))]
+        return responses.reshape(-1, *self.shape).transpose(self.order)[(..., *map(slice, self.at.positions))]
 
     def collect(self, products: Any, bias: Any) -> Any:
         """Adds up products (group, band * filter, cell), in place, to responses (image, filter, *position)."""
@@ -115,7 +130,7 @@ class _Grid:
         """The transpose of `collect`: for each band, (group, filter, cell)."""
         # BLAS reads a single band in place, and lines that its threads hold are slow to overwrite one row at a time.
         if not self.bands or (len(self.bands) == 1 and not _is_traced(y)):
-            cells, lead = math.prod(self.shape), self.band_shifts[-1]
+            cells, lead = self.cells, self.band_shifts[-1]
             memory = np.zeros(lead + y.shape[1] * cells, y.dtype, like=y)
             runs = [memory[lead - shift : len(memory) - shift] for shift in self.band_shifts]
             self.bands = [run.reshape(self.at.groups, -1, cells) for run in runs]
@@ -125,11 +140,10 @@ class _Grid:
     def add_up(self, span: slice, columns: Any) -> None:
         """The transpose of `columns`, for each span in order."""
         shares = columns.reshape(self.at.groups, len(self.taps), -1, columns.shape[-1]).swapaxes(0, 1)
-        is_covered = len(self.spans) == 1 == max(self.at.stride)  # by the first tap
-        if span.start == 0 and not is_covered:
+        if span.start == 0 and not self.is_one_run:
             self.images.fill(0)
         for tap, share in zip(self.taps, shares):
-            if is_covered and tap is self.taps[0]:
+            if self.is_one_run and tap is self.taps[0]:  # it covers all
                 tap[...] = share
             else:
                 part = tap[..., span] if self.spans[1:] else tap
@@ -167,7 +181,7 @@ def _grids(x: Any, filters: int, bands: int, at: Geometry) -> Iterator[tuple[sli
     grid = None
     for images in runs:
         count = len(range(len(x))[images])
-        grid = grid if grid and grid.shape[0] == count else _Grid(count, channels, bands, x, at)
+        grid = grid if grid and grid.count == count else _Grid(count, channels, bands, x, at)
         yield images, grid
 
 
@@ -197,7 +211,7 @@ def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     bands = _bands(x, x.shape[1], len(weight), at)
     y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype, like=x), _filters(weight, bands, at)
     for images, grid in _grids(x, len(weight), bands, at):
-        products = np.empty((*filters.shape[:2], math.prod(grid.shape)), x.dtype, like=x)
+        products = np.empty((*filters.shape[:2], grid.cells), x.dtype, like=x)
         for span, columns in grid.columns(x[images]):
             np.matmul(filters, columns, out=products[..., span])
         _copy(y[images], grid.collect(products, bias))
@@ -212,7 +226,11 @@ def find_weight(x: Any, y: Any, at: Geometry) -> Any:
         responses = grid.spread(y[images])
         for span, columns in grid.columns(x[images]):
             filters += _inner_products(columns, _joined(responses, span)).reshape(filters.shape)
-    return filters.transpose(0, 4, 2, 3, 1).copy().reshape(-1, width, *at.kernel)
+    by_filter = row_major_copy(
+        filters.reshape(at.groups, -1, count).mT
+    )  # in two moves, each of which is cache-friendly
+    by_filter = by_filter.reshape(at.groups * count, *filters.shape[1:-1])
+    return by_filter.transpose(0, 2, 3, 1).copy().reshape(-1, width, *at.kernel)
 
 
 def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
