@@ -11,6 +11,7 @@ from samples import SAMPLES, tensors_in
 from scipy import special
 
 import tinygrad_np as tg
+from tinygrad_np import nn
 from tinygrad_np.compiler import program, split, team, trace
 from tinygrad_np.compiler.ir import Buffer, View
 from tinygrad_np.core import Op
@@ -262,7 +263,7 @@ def test_compiled_max_pooling_finds_the_first_of_ties_and_any_nan(target):
     x = tg.randint(3, (4, 9, 20)).float().log()
     x[1, 3, 4] = x[2, 0, 0] = math.nan
     x[3] = -math.inf
-    assert_replays_eagerly(lambda x: tg.nn.functional.max_pool2d(x, 3, 2, 1, return_indices=True), x, tolerance=0)
+    assert_replays_eagerly(lambda x: nn.functional.max_pool2d(x, 3, 2, 1, return_indices=True), x, tolerance=0)
 
 
 def test_a_long_kernel_is_replayed_whole_to_leave_room_for_the_rest(monkeypatch):
@@ -312,7 +313,7 @@ def test_the_number_of_threads_changes_no_bit_and_a_failed_check_stops_them_all(
 
 def test_a_recorded_call_is_an_eager_call_to_the_last_bit():
     def function(x):
-        return tg.nn.functional.layer_norm(x, (130,)).sum((0, 1)), x.where(x > 0, x.cumsum(0))
+        return nn.functional.layer_norm(x, (130,)).sum((0, 1)), x.where(x > 0, x.cumsum(0))
 
     compiled, x = tg.compile(function, fullgraph=True), tg.randn(20, 30, 130)
     for _ in range(5):
@@ -349,15 +350,13 @@ def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypa
     from tinygrad_np.compiler.lower.kernels import lower
     from tinygrad_np.compiler.team import RUNTIME
 
-    model = tg.nn.Sequential(
-        tg.nn.Linear(9, 21), tg.nn.BatchNorm1d(21), tg.nn.ELU(), tg.nn.Dropout(), tg.nn.Linear(21, 5)
-    )
+    model = nn.Sequential(nn.Linear(9, 21), nn.BatchNorm1d(21), nn.ELU(), nn.Dropout(), nn.Linear(21, 5))
     optimizer = tg.optim.Adam(model.parameters())
 
     @tg.compile(fullgraph=True)
     def step(x, y):
         optimizer.zero_grad()
-        tg.nn.functional.cross_entropy(model(x), y).backward()
+        nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
 
     for _ in range(3):
@@ -400,14 +399,24 @@ def test_any_byte_but_zero_is_true():
     assert [compiled(mask).tolist() for _ in range(5)] == [[1, 0, 0, 0]] * 5
 
 
-def test_a_gradient_that_cancels_to_rounding_noise_stays_native():
-    model = tg.nn.Sequential(tg.nn.Conv2d(3, 8, 3), tg.nn.BatchNorm2d(8))  # the bias has no effect
+LARGE_ROUTES = {
+    # The gradient of this bias cancels to rounding noise.
+    "batch norm": ([nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten()], (16, 3, 20, 20)),
+    "small images": ([nn.Conv2d(8, 16, 3, padding=1), nn.Conv2d(16, 8, 3), nn.Flatten()], (8, 8, 4, 4)),
+    "many classes": ([nn.Linear(8, 600), nn.GELU(), nn.LayerNorm(600)], (512, 8)),
+    "attention": ([nn.TransformerEncoderLayer(32, 4, 32, 0.0, batch_first=True), nn.Flatten()], (4, 64, 32)),
+}
+
+
+@pytest.mark.parametrize("name", LARGE_ROUTES)
+def test_the_routes_that_large_arrays_take_stay_native(name):
+    model, shape = nn.Sequential(*LARGE_ROUTES[name][0]), LARGE_ROUTES[name][1]
 
     @tg.compile(fullgraph=True)
-    def step(x):
+    def step(x, labels):
         model.zero_grad()
-        model(x).relu().sum().backward()
+        nn.functional.cross_entropy(model(x), labels).backward()
 
     for _ in range(4):
-        step(tg.randn(16, 3, 20, 20))
+        step(tg.randn(shape), tg.randint(10, shape[:1]))
     assert "native" in str(step.explain()) and "NumPy" not in str(step.explain())

@@ -14,7 +14,8 @@ from ...core import Array, Op, apply, run, wrap
 from ...dtypes import NumpyDtype, int64, uint8
 from ...ops.arguments import Shape, apply_wide, cast, promote, public, require_floating, require_same_dtype
 from ...ops.arithmetic import times_into
-from ...ops.indexing import Region, check_range, in_range
+from ...ops.indexing import check_range, in_range
+from ...ops.inplace import assign
 from ...ops.normalizers import log_softmax_op
 from ...ops.pointwise import logistic, signum
 from ...ops.rearrange import common_shape
@@ -281,8 +282,8 @@ _indicator = Op("one_hot", lambda labels, classes: labels[:, None] == np.arange(
 def _negative_likelihood_slope(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
     share = -(g / _total_weight(labels, weights) if reduction == "mean" else g)
     share = share if weights is None else share * weights
-    if type(labels) is np.ndarray and shape[1] > 64:  # only the label's place in each row, and not a pass over all
-        return Region(keep(share, labels >= 0), (np.arange(len(labels)), labels))
+    if type(labels) is np.ndarray and shape[1] > 64:  # the same, without a comparison for every class
+        return assign(np.zeros(shape, share.dtype), keep(share, labels >= 0), np.arange(len(labels)), labels)
     return keep(share[..., None], _indicator(labels, shape[1]))
 
 
