@@ -3,8 +3,8 @@
 import importlib
 import inspect
 
+from large_workloads import Layers
 from products import products_alone
-from workloads import Mlp
 
 
 def pytorch_style(library, workload, wrap=lambda step: step, fused=False):
@@ -34,11 +34,11 @@ def compiled(workload):
 
 
 def jax_jit(workload):
-    if not isinstance(workload, Mlp) or workload.optimizer != "Adam":
+    if isinstance(workload, Layers) or getattr(workload, "optimizer", "Adam") != "Adam":
         return None
-    import jax_mlp
+    import jax_steps
 
-    return jax_mlp.training_step(workload)
+    return jax_steps.training_step(workload)
 
 
 ENGINES = {

@@ -107,12 +107,31 @@ class Recurrent(Classifier):
         return labelled_noise(self.batch, self.length, self.features)
 
     def model(self, lib):
-        class LastStep(lib.nn.Module):
-            def forward(self, outputs_and_state):
-                return outputs_and_state[0][:, -1]
-
         recurrent = getattr(lib.nn, self.layer)(self.features, self.hidden, batch_first=True)
-        return lib.nn.Sequential(recurrent, LastStep(), lib.nn.Linear(self.hidden, 10))
+        return lib.nn.Sequential(recurrent, last_step(lib), lib.nn.Linear(self.hidden, 10))
+
+
+def last_step(lib):
+    class LastStep(lib.nn.Module):
+        def forward(self, outputs_and_state):
+            return outputs_and_state[0][:, -1]
+
+    return LastStep()
+
+
+@dataclass(frozen=True)
+class Layers(Classifier):
+    """Any layers, written as for `nn.Sequential`, and then a linear one to ten classes."""
+
+    shape: tuple
+    text: str
+
+    def data(self):
+        return labelled_noise(*self.shape)
+
+    def model(self, lib):
+        body = lib.nn.Sequential(*eval(self.text, {**vars(lib.nn), "last": last_step(lib)}), lib.nn.Flatten())
+        return body.append(lib.nn.Linear(body(lib.zeros(self.shape)).shape[1], 10))
 
 
 LARGE_WORKLOADS = {"cnn": Cnn(), "gpt": Gpt(), "lstm": Recurrent()}
@@ -123,4 +142,24 @@ OTHER_LARGE_WORKLOADS = {
     "gpt long": Gpt(width=96, blocks=2, heads=3, length=256, batch=4),
     "gru": Recurrent("GRU"),
     "lstm long": Recurrent(features=40, hidden=200, length=80, batch=32),
+}
+OTHER_LAYERS = {
+    "conv 16-32": Layers(
+        (64, 1, 28, 28), "Conv2d(1, 16, 3, 1, 1), ReLU(), MaxPool2d(2), Conv2d(16, 32, 3, 1, 1), ReLU(), MaxPool2d(2)"
+    ),
+    "conv 5x5, 32-64": Layers(
+        (64, 1, 28, 28), "Conv2d(1, 32, 5), ReLU(), MaxPool2d(2), Conv2d(32, 64, 5), ReLU(), MaxPool2d(2)"
+    ),
+    "conv with batch norm": Layers(
+        (64, 3, 32, 32),
+        "[each for a, b in [(3, 32), (32, 64), (64, 128)]"
+        " for each in (Conv2d(a, b, 3, 1, 1), BatchNorm2d(b), ReLU(), MaxPool2d(2))]",
+    ),
+    "conv on 4x4, 256 wide": Layers((32, 128, 4, 4), "Conv2d(128, 256, 3, 1, 1), ReLU(), Conv2d(256, 256, 3, 1, 1)"),
+    "conv depthwise": Layers((32, 32, 16, 16), "Conv2d(32, 64, 1), ReLU(), Conv2d(64, 64, 3, 1, 1, groups=64)"),
+    "conv 1-D": Layers((32, 8, 512), "Conv1d(8, 32, 7), ReLU(), MaxPool1d(2), Conv1d(32, 64, 5), ReLU()"),
+    "lstm 32": Layers((16, 50, 8), "LSTM(8, 32, batch_first=True), last"),
+    "lstm of 400 steps": Layers((32, 400, 16), "LSTM(16, 64, batch_first=True), last"),
+    "gru 256": Layers((32, 40, 128), "GRU(128, 256, batch_first=True), last"),
+    "encoder": Layers((16, 32, 64), "[TransformerEncoderLayer(64, 4, 256, 0.0, batch_first=True) for _ in range(2)]"),
 }

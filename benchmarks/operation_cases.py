@@ -67,9 +67,9 @@ OPS = [
         x.clamp(-1, 1); x.clamp(min=0); torch.where(mask, x, y); torch.where(mask, x, 0.0); x.masked_fill(mask, -1e9)
         x.norm(); x.norm(dim=1); x.norm(1); x.topk(3); x.topk(1); x.kthvalue(2); flat.sort(); x.quantile(0.3, 1)
         index.unique(); index.flatten().bincount(); torch.isin(index, labels); torch.bucketize(x, edges)
-        x @ w; x @ w.T; x @ v; x.T @ y; flat.dot(flat); v.outer(v); cube @ cube.mT; torch.addmm(v, x, w); torch.cdist(x, y)
+        x @ w; x @ v; x.T @ y; flat.dot(flat); v.outer(v); cube @ cube.mT; torch.addmm(v, x, w); torch.cdist(x, y)
         torch.einsum('ij,kj->ik', x, y); torch.einsum('ij,ij->i', x, y); torch.einsum('bhid,bhjd->bhij', heads, heads)
-        torch.linalg.solve(spd, spd); torch.linalg.lstsq(spd, spd).solution
+        x @ w.T; torch.linalg.solve(spd, spd); torch.linalg.lstsq(spd, spd).solution
         x.view(-1); x.reshape(c, n); x.unsqueeze(0); x.transpose(0, 1); x.permute(1, 0); x.T.contiguous()
         x.movedim(0, 1); x.unflatten(1, (2, -1)); x.repeat(2, 1); x.tile(2); x.flip(0); x.flip(1); x.roll(1, 1)
         x.repeat_interleave(2, 1); flat.unfold(0, 4, 2); torch.meshgrid(v, v, indexing='ij'); v.diag_embed()
@@ -120,6 +120,7 @@ LAYERS = [
 STEPS = [
     *each("SGD Adagrad Adadelta RMSprop Adam AdamW Adamax NAdam RAdam LBFGS", "stepper(optim.@@, x, y, v) |"),
     "epoch(data.TensorDataset(x, labels)) |", "epoch(list(zip(x, labels))) |", "epoch(Rows(x, labels)) |",
+    "checker(torch.tanh, x) |", "checker(lambda x: (x @ x.T).softmax(1), x) |",
 ]  # fmt: skip
 
 CASES = OPS + LAYERS + STEPS

@@ -1,4 +1,4 @@
-"""Times each op, layer, loss and optimizer, and the DataLoader, beside PyTorch, worst ratio first.
+"""Times each op, layer, loss and optimizer, the DataLoader and gradcheck, beside PyTorch, worst ratio first.
 
     python benchmarks/operations.py [PATTERN ...] [--sizes tiny medium large] [--over RATIO]
 
@@ -61,8 +61,11 @@ def namespace(library, size, requires_grad):
         loader = torch.utils.data.DataLoader(dataset, batch_size=32, shuffle=True)
         return lambda: sum(1 for _ in loader)
 
+    def checker(function, x):
+        return functools.partial(torch.autograd.gradcheck, function, x[:16, :16].detach().double().requires_grad_())
+
     modules = {"nn": torch.nn, "F": torch.nn.functional, "D": torch.distributions, "optim": torch.optim}
-    helpers = {"assign": assign, "stepper": stepper, "Rows": Rows, "epoch": epoch}
+    helpers = {"assign": assign, "stepper": stepper, "Rows": Rows, "epoch": epoch, "checker": checker}
     return names | modules | helpers | {"torch": torch, "data": torch.utils.data}
 
 

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from large_workloads import Cnn, Gpt
+from large_workloads import Cnn, Gpt, Layers
 from workloads import Mlp
 
 
@@ -29,6 +29,8 @@ def forward_shapes(w):
 
 
 def products_alone(workload):
+    if isinstance(workload, Layers):
+        return None
     calls = []
     for layer, (batch, rows, depth, columns, times) in enumerate(forward_shapes(workload)):
         shapes = (rows, depth), (depth, columns), (rows, columns)

@@ -11,15 +11,16 @@ from statistics import geometric_mean, median
 import numpy as np
 import threadpoolctl
 from engines import ENGINES, one_row, tiny_ops
-from large_workloads import LARGE_WORKLOADS, OTHER_LARGE_WORKLOADS
+from large_workloads import LARGE_WORKLOADS, OTHER_LARGE_WORKLOADS, OTHER_LAYERS
 from workloads import OTHER_WORKLOADS, WORKLOADS
 
-ALL = WORKLOADS | LARGE_WORKLOADS | OTHER_WORKLOADS | OTHER_LARGE_WORKLOADS
+ALL = WORKLOADS | LARGE_WORKLOADS | OTHER_WORKLOADS | OTHER_LARGE_WORKLOADS | OTHER_LAYERS
 GROUPS = {
     "mlps": WORKLOADS,
     "large": LARGE_WORKLOADS,
     "other-mlps": OTHER_WORKLOADS,
     "other-large": OTHER_LARGE_WORKLOADS,
+    "other-layers": OTHER_LAYERS,
 }
 PEERS = ("PyTorch", "PyTorch, fused", "jax.jit")
 CHAIN_LENGTH = 300
