@@ -219,18 +219,14 @@ def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
 
 
 def find_weight(x: Any, y: Any, at: Geometry) -> Any:
-    count, width = y.shape[1] // at.groups, x.shape[1] // at.groups
-    bands = _bands(x, width, count, at)
-    filters = np.zeros((at.groups, math.prod(at.kernel) // bands, width, bands, count), x.dtype, like=x)
-    for images, grid in _grids(x, y.shape[1], bands, at):
+    count, width, taps = y.shape[1] // at.groups, x.shape[1] // at.groups, math.prod(at.kernel)
+    filters = np.zeros((at.groups, taps * width, count), x.dtype, like=x)
+    for images, grid in _grids(x, y.shape[1], 1, at):
         responses = grid.spread(y[images])
         for span, columns in grid.columns(x[images]):
-            filters += _inner_products(columns, _joined(responses, span)).reshape(filters.shape)
-    by_filter = row_major_copy(
-        filters.reshape(at.groups, -1, count).mT
-    )  # in two moves, each of which is cache-friendly
-    by_filter = by_filter.reshape(at.groups * count, *filters.shape[1:-1])
-    return by_filter.transpose(0, 2, 3, 1).copy().reshape(-1, width, *at.kernel)
+            filters += _inner_products(columns, _joined(responses, span))
+    # One transposition of all three dims would miss the cache.
+    return row_major_copy(filters.mT).reshape(y.shape[1], taps, width).mT.copy().reshape(-1, width, *at.kernel)
 
 
 def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
