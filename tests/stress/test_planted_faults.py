@@ -17,7 +17,7 @@ FAULTS = [  # file, right, wrong
     ("ops/arithmetic.py", "g * (1 - weight)", "g * weight"),
     ("ops/selection.py", "keep(g * 0.5, ties)", "keep(g, ties)"),
     ("ops/reduction.py", "g / count(shape, dims)", "g / math.prod(shape)"),
-    ("ops/normalizers.py", "out * (g - total(g * out, dims, True))", "out * (g - total(g, dims, True))"),
+    ("ops/normalizers.py", "g - total_of_products(g, out, dims)", "g - total(g, dims, True)"),
     ("ops/cumulative.py", "* _products_before(x, dim) * after", "* _products_before(x, dim)"),
     ("ops/inplace.py", "put(g, 0, *key)", "put(g, 1, *key)"),
     ("nn/functional/activation.py", "6 * _ROOT_2_OVER_PI", "3 * _ROOT_2_OVER_PI"),

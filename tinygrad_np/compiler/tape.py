@@ -14,7 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 from ..dtypes import Values
 from .ir import Buffer, Call, Kind, Step, View
 
-MAX_STEPS = 20_000
+MAX_STEPS = 50_000
 _RECENT_STEPS = 256
 
 
