@@ -420,3 +420,31 @@ def test_the_routes_that_large_arrays_take_stay_native(name):
     for _ in range(4):
         step(tg.randn(shape), tg.randint(10, shape[:1]))
     assert "native" in str(step.explain()) and "NumPy" not in str(step.explain())
+
+
+@pytest.mark.parametrize("rebind", [lambda grad: grad * 0.5, lambda grad: grad.detach(), lambda grad: grad.flip(0)])
+def test_a_step_that_adds_to_a_gradient_and_then_rebinds_it(rebind):
+    def final_gradient(wrap):
+        param = tg.ones(2, requires_grad=True)
+
+        @wrap
+        def step(x):
+            (param * x).sum().backward()
+            param.grad = rebind(param.grad)
+
+        for _ in range(9):
+            step(tg.tensor([1.0, 2.0]))
+        return param.grad.tolist()
+
+    assert final_gradient(tg.compile(fullgraph=True)) == final_gradient(lambda step: step)
+
+
+def test_a_users_kernel_that_traces_differently_is_replayed_whole():
+    op = Op("odd", lambda x: 1 / x if type(x) is np.ndarray else 2 / x)
+    compiled = tg.compile(lambda x: op(x), fullgraph=True)
+    assert [compiled(tg.tensor([128.0, 256.0])).tolist() for _ in range(5)] == [[2**-7, 2**-8]] * 5
+
+
+def test_a_branch_on_equal_becomes_a_check():
+    compiled, x = tg.compile(lambda x, y: x * 2 if tg.equal(x, y) else x + 0, fullgraph=True), tg.ones(2)
+    assert [compiled(x, y).tolist() for y in [x + 0] * 5 + [x + 1]] == [[2, 2]] * 5 + [[1, 1]]

@@ -168,3 +168,9 @@ def test_a_subclass_written_for_pytorch():
 def test_mistakes(mistake, error):
     with pytest.raises(error):
         mistake(nn.Parameter(tg.ones(1)))
+
+
+def test_adagrad_has_ordinary_state_before_its_first_step():
+    param = tg.ones(3, 2, requires_grad=True)
+    state = tg.optim.Adagrad([param], initial_accumulator_value=2).state[param]["sum"]
+    assert state.add_(1).tolist() == [[3, 3]] * 3 and state.is_contiguous()

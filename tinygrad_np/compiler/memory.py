@@ -17,14 +17,14 @@ ALIGNMENT = 64  # a cache line
 SLAB = 2**20  # bytes, unless one buffer needs more
 
 
-def _aligned(size: int) -> Values:
+def aligned(size: int) -> Values:
     padded = np.zeros(size + ALIGNMENT, np.uint8)
     return padded[-padded.ctypes.data % ALIGNMENT :][:size]
 
 
 def share_memory(buffers: list[Buffer]) -> None:
     """Gives the same memory to buffers that are never in use together."""
-    memory = _aligned(max((buffer.size for buffer in buffers), default=0))
+    memory = aligned(max((buffer.size for buffer in buffers), default=0))
     for buffer in buffers:
         buffer.memory = memory
 
@@ -77,7 +77,7 @@ def _allocate(offsets: dict[Buffer, int], edges: list[int]) -> int:
         by_slab[edge][buffer] = offset - edge
     total = 0
     for starts in by_slab.values():
-        slab = _aligned(max(start + buffer.size for buffer, start in starts.items()))
+        slab = aligned(max(start + buffer.size for buffer, start in starts.items()))
         total += len(slab)
         for buffer, start in starts.items():
             buffer.memory = slab[start : start + buffer.size]

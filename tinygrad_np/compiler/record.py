@@ -108,7 +108,8 @@ class Recorder:
             result, changes = tracer.run(kernel, *args), tracer.changes()
             tracer.undo()
             pairs = list(zip(leaves(result), leaves(kernel(*args)), strict=True))
-            if all(_agree(traced, real, args) for traced, real in pairs + changes):
+            terms = args if is_library(getattr(kernel, "__module__", None) or "") else ()  # users' get no leeway
+            if all(_agree(traced, real, terms) for traced, real in pairs + changes):
                 return self._with_real_values(result, pairs)
         tracer.roll_back()
         try:

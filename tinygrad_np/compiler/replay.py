@@ -6,12 +6,12 @@ import struct
 from typing import Any
 
 from .._tensor import Tensor
-from ..core import Node, Op, alias
+from ..core import Node, Op, alias, own_grad
 from ..core.node import new_node
 from ..core.tensor_base import ON_LOAN
 from .guards import Guard
 from .ir import leaves, tree_map
-from .memory import share_memory
+from .memory import aligned
 from .program import Program
 from .recording import Recording, Result
 from .tape import owner
@@ -48,11 +48,9 @@ class Replay:
             *filter(None, recording.new_grads.values()),
         ]
         for buffer in {view.buffer for view in ports}:
-            share_memory([buffer])
+            buffer.memory = aligned(buffer.size)
         self.new_grads = [(each, view and alias(view.array(), ON_LOAN)) for each, view in recording.new_grads.items()]
-        for tensor, grad in self.new_grads:  # the recorded gradients move in, which leaves their memory to the arena
-            if grad is not None:
-                grad._array[...], tensor._grad = tensor._grad._array, grad  # type: ignore[union-attr]
+        self._move_grads_in()
         self.program = Program(tape.steps)
         self.calls = 0
 
@@ -97,6 +95,12 @@ class Replay:
             ),
         )
 
+    def _move_grads_in(self) -> None:
+        """Leaves the recorded call's gradients as a replay would, so that the arena can have their memory."""
+        for tensor, lent in self.new_grads:
+            if lent is not None:
+                lent._array[...], tensor._grad = tensor._grad._array, lent  # type: ignore[union-attr]
+
     def __call__(self, args: Any, kwargs: Any) -> Any:
         """The function's result, or MISS with nothing changed."""
         tensors = self.guard(args, kwargs)
@@ -109,6 +113,8 @@ class Replay:
             port[...] = array
         for tensor, port in self.grads_in:
             port[...] = tensor._grad._array  # type: ignore[union-attr]
+        for tensor, _ in self.grads_out:  # a lent one may be where the new gradient goes
+            own_grad(tensor)
         if not self._run():
             return MISS
 

@@ -51,7 +51,7 @@ def _close(x: Any, y: Any, rtol: float, atol: float, equal_nan: bool) -> Any:
 
 
 _isclose = Op("isclose", _close)
-_differences = Op("equal", lambda x, y: np.count_nonzero(x != y))
+_differ = Op("equal", lambda x, y: np.count_nonzero(x != y) > 0)
 
 
 @public
@@ -72,4 +72,4 @@ def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-
 @public
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two have the same shape and elements."""
-    return input._array.shape == other._array.shape and not apply(_differences, *promote(input, other))
+    return input._array.shape == other._array.shape and not apply(_differ, *promote(input, other))

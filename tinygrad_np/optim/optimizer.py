@@ -126,7 +126,8 @@ class Optimizer:
             is_new = self._fill_state(param, buffers)
             counts = [self.state[param][name]._array.item() for name in self.counters]
             arrays = [self.state[param][name]._array for name in buffers]
-            homes = [each.flags.writeable and id(each.base) for each in arrays]  # what is flat already stays put
+            # What is flat already stays put. New state is read-only, and has no home yet.
+            homes = [each.flags.writeable and id(each.base) for each in arrays]
             alike[is_new, param.dtype, *counts, *homes].append(param)
         packs = []
         for (is_new, *_), members in alike.items():

@@ -49,8 +49,7 @@ class Adagrad(Optimizer):
     ) -> None:  # fmt: skip
         super().__init__(params, defaults_from(locals()))
         for group in self.param_groups:  # PyTorch's Adagrad alone has its state from the start
-            for param in group["params"]:
-                self._fill_state(param, self.buffers(group))
+            self._pack(group["params"], self.buffers(group))
 
     def buffers(self, group: Group) -> dict[str, float]:
         return {"sum": self.defaults["initial_accumulator_value"]}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, run, wrap
+from ...core import Array, Op, apply, is_tensor, run, wrap
 from ...dtypes import NumpyDtype, float32
 from ...ops.arguments import cast, dense, require_floating, require_same_dtype
 from ...ops.arithmetic import times_into
@@ -98,7 +98,10 @@ def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Any, scale: float, dropout_p: float) -> Tensor:
-    """Goes by blocks of queries where that saves memory, or skips keys that a causal block can't see."""
+    """Goes by blocks of queries where that saves memory, or skips keys that a causal block can't see.
+
+    `mask` is as in `_find_weights`.
+    """
     *batch, queries, _ = query._array.shape
     keys, is_causal = key._array.shape[-2], type(mask) is int
     each = math.prod(batch) * keys
@@ -115,8 +118,9 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Any, scale: float, 
     outputs = []
     for rows in runs:
         seen = slice(rows.stop if is_causal else keys)
-        part = rows.start if is_causal else mask if mask is None or mask.shape[-2] == 1 else mask[..., rows, :]
-        outputs.append(attend(query[..., rows, :], key[..., seen, :], value[..., seen, :], part))
+        part = mask[..., rows, :] if is_tensor(mask) and mask.shape[-2] > 1 else mask
+        operands = query[..., rows, :], key[..., seen, :], value[..., seen, :]
+        outputs.append(attend(*operands, rows.start if is_causal else part))
     return cat(outputs, -2)
 
 
@@ -162,6 +166,6 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         mask = additive_mask(~attn_mask if attn_mask._array.dtype == bool else attn_mask, query)
     queries, width = query._array.shape[-2:]
-    if is_causal:
+    if is_causal:  # alone, it is given by the position of the first query
         mask = 0 if mask is None else mask + causal_mask(queries, key.shape[-2], dtype)
     return _attend(query, key, value, mask, max(width, 1) ** -0.5 if scale is None else float(scale), dropout_p)

@@ -118,7 +118,7 @@ class WeightedRandomSampler(Sampler[int]):
         weights = self.weights / self.weights.abs().max()  # so that the sum can't overflow
         runs = math.ceil(self.num_samples / 2**20) if self.replacement else 1  # drawn as they are needed
         for at in range(runs):
-            count = (self.num_samples + at) // runs
+            count = (self.num_samples + at) // runs  # these add up, and differ by at most one
             yield from multinomial(weights, count, self.replacement, generator=self.generator).tolist()
 
     def __len__(self) -> int:
