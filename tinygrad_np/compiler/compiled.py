@@ -108,9 +108,8 @@ class Compiled:
     def _scout(self, args: Any, kwargs: Any) -> Any:
         """The first call finds what to guard. State that it creates, as an optimizer's, is there from then on."""
         watcher = Watcher()
-        with hooked(
-            watcher, lambda: QUIET.copy()
-        ):  # another context, so that compiled functions inside show their code
+        # The lambda is another context, so that compiled functions inside show their code.
+        with hooked(watcher, lambda: QUIET.copy()):
             result = self._guarded(*args, **kwargs)
         self._add_draft(args, kwargs, watcher)
         return result
