@@ -160,3 +160,10 @@ def test_row_extremes_find_nan():
     x[3, 50], x[4] = np.nan, -np.inf
     assert_array_equal(tg.tensor(x).amax(1).numpy(), x.max(1))
     assert_array_equal(tg.tensor(x).amin(1, True).numpy(), x.min(1, keepdims=True))
+
+
+@pytest.mark.parametrize(("name", "clean_row"), [("amax", [0, 0.5, 0.5]), ("amin", [1, 0, 0])])
+def test_nan_reaches_the_gradient_of_its_row(name, clean_row):
+    x = tg.tensor([[1, math.nan, 2], [1, 2, 2]], requires_grad=True)
+    getattr(x, name)(1).sum().backward()
+    assert_array_equal(x.grad.numpy(), [[math.nan] * 3, clean_row])

@@ -205,8 +205,15 @@ def share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
     return keep(g.reshape(shape) / total(convert(winners, np.dtype(g.dtype)), dims, True), winners)
 
 
+def _share_unless_nan(g: Array, x: Array, out: Array, dims: Shape) -> Array:
+    """In PyTorch's amax and amin, a NaN makes the gradient of all its rivals NaN."""
+    peak = out.reshape(kept_shape(x.shape, dims))
+    return share_among_ties(g, x, out, dims) + keep(peak, peak != peak)
+
+
 largest = Op("amax", lambda x, dims, keepdim: reduce_with(np.maximum, x, dims, keepdim), x=share_among_ties)
 smallest = Op("amin", lambda x, dims, keepdim: reduce_with(np.minimum, x, dims, keepdim), x=share_among_ties)
+_amax, _amin = (Op(op.name, op.forward, x=_share_unless_nan) for op in (largest, smallest))
 _argmax = Op("argmax", lambda x, dim, keepdim: _in_lines(x, dim).argmax(dim, keepdims=keepdim))
 _argmin = Op("argmin", lambda x, dim, keepdim: _in_lines(x, dim).argmin(dim, keepdims=keepdim))
 
@@ -227,13 +234,13 @@ def nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
 @public
 def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The largest value over `dim`. Ties share the gradient."""
-    return apply(largest, input, nonempty_axes("amax", input, dim), keepdim)
+    return apply(_amax, input, nonempty_axes("amax", input, dim), keepdim)
 
 
 @public
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The smallest value over `dim`. Ties share the gradient."""
-    return apply(smallest, input, nonempty_axes("amin", input, dim), keepdim)
+    return apply(_amin, input, nonempty_axes("amin", input, dim), keepdim)
 
 
 def _position(op: Op, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
