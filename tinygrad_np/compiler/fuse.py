@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from .ir import Buffer, Kernel, Shape, Step, View
+from ..ops.arguments import Shape
+from .ir import Buffer, Kernel, Step, View
 from .simplify import Regions, is_needed
 
 MAX_STEPS_IN_A_LOOP = 80

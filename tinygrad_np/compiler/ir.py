@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dtypes import Values
-
-Shape = tuple[int, ...]
+from ..ops.arguments import Shape
 
 
 class Kind(Enum):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -37,7 +38,12 @@ def _magnitude(x: Any) -> float:
     return float(max(abs(each.reduce(x, None, initial=0, where=np.isfinite(x))) for each in (np.maximum, np.minimum)))
 
 
-def _agree(traced: Any, real: Any, inputs: Any) -> bool:
+def _least_magnitude(inputs: Any) -> float:
+    terms = [each for each in leaves(inputs) if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
+    return min(map(_magnitude, terms), default=0)
+
+
+def _agree(traced: Any, real: Any, term_size: Callable[[], float]) -> bool:
     """Whether a kernel gave the same on stand-ins as on arrays, for which it may choose other NumPy calls."""
     if not isinstance(real, np.ndarray | np.generic):
         return bool(traced is real or traced == real)
@@ -47,8 +53,7 @@ def _agree(traced: Any, real: Any, inputs: Any) -> bool:
     if (is_equal := np.array_equal(traced, real)) or real.dtype.kind != "f":
         return is_equal
     # Where terms cancel, as in the gradient of a bias before batch norm, the result is nothing but their rounding.
-    terms = [each for each in leaves(inputs) if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
-    rounding = 1e-3 * max(_magnitude(real), min(map(_magnitude, terms), default=0))
+    rounding = 1e-3 * max(_magnitude(real), term_size())
     blocks = np.nditer([traced, real], ["external_loop", "buffered"], buffersize=BLOCK)  # to save memory
     return all(np.allclose(ours, theirs, 0, rounding, equal_nan=True) for ours, theirs in blocks)
 
@@ -109,7 +114,8 @@ class Recorder:
             tracer.undo()
             pairs = list(zip(leaves(result), leaves(kernel(*args)), strict=True))
             terms = args if is_library(getattr(kernel, "__module__", None) or "") else ()  # users' get no leeway
-            if all(_agree(traced, real, terms) for traced, real in pairs + changes):
+            term_size = functools.cache(lambda: _least_magnitude(terms))  # found once, and only if needed
+            if all(_agree(traced, real, term_size) for traced, real in pairs + changes):
                 return self._with_real_values(result, pairs)
         tracer.roll_back()
         try:

@@ -11,10 +11,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..dtypes import Values
 from .blocks import product
 from .ir import Step, View, leaves
+from .lower.builder import BOOL
 from .lower.functions import FUNCTIONS, REDUCTIONS
 from .tape import Tape
 
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+INDEX = np.dtype(np.int64)
 LARGEST_PRODUCT = 2**33  # multiplications; beyond, BLAS may use more threads, and its stage costs little to enter
 
 

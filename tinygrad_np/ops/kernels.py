@@ -13,6 +13,7 @@ import numpy as np
 
 LARGE = 4096  # from this many elements on, a few more calls cost less than a slow loop
 SHORT = 2048  # up to this many terms, adding one after another loses little precision
+CACHE_ELEMENTS = 2**17  # what a kernel works on at a time, so that its temporaries stay in the processor's cache
 BLOCK = 2**16  # elements whose arrays stay in the cache from one NumPy call to the next
 _ALL = slice(None)
 
@@ -31,14 +32,20 @@ def row_major_copy(x: Any) -> Any:
     return out
 
 
+def blocks(count: int, each: int, budget: int = CACHE_ELEMENTS) -> list[slice]:
+    """Splits `count` items of `each` elements into runs of about `budget` elements."""
+    step = max(budget // max(each, 1), 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
 def in_blocks(kernel: Callable[..., Any], *arrays: Any) -> Any:
     """kernel(*arrays), for an elementwise kernel of many passes. The temporaries of one block stay in the cache."""
     if not all(type(each) is np.ndarray and each.flags.c_contiguous for each in arrays):
         return kernel(*arrays)
     out = np.empty_like(arrays[0])
     target, *sources = (each.reshape(-1) for each in (out, *arrays))
-    for start in range(0, out.size, BLOCK):
-        target[start : start + BLOCK] = kernel(*[each[start : start + BLOCK] for each in sources])
+    for block in blocks(out.size, 1, BLOCK):
+        target[block] = kernel(*[each[block] for each in sources])
     return out
 
 

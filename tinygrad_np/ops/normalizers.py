@@ -95,9 +95,9 @@ def _p_norm(x: Any, p: float, dims: Shape, keepdim: bool) -> Any:
 
 def _p_norm_slope(g: Array, x: Array, out: Array, p: float, dims: Shape) -> Array:
     shape = kept_shape(x.shape, dims)
-    size = out.reshape(shape)
     if p == 1:
         return g.reshape(shape) * signum(x)
+    size = out.reshape(shape)
     ratio = x / (size + (size == 0))  # where the norm is 0, so are x and the gradient
     if p != 2:
         ratio = signum(x) * power(abs(ratio) + (x == 0), p - 1)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...dtypes import NumpyDtype
 from ..ir import Buffer, View
 
-Dtype = np.dtype[Any]
 BOOL = np.dtype(bool)
 
 
-def scalar_type(dtype: Dtype) -> str:
+def scalar_type(dtype: NumpyDtype) -> str:
     """LLVM's type for an element in memory. Booleans are bytes in registers too, until LLVM narrows them."""
     return {"f": "float", "d": "double"}.get(dtype.char) or f"i{8 * dtype.itemsize}"
 
@@ -117,10 +117,10 @@ class Function:
                 pointer = self.value(f"getelementptr i8, ptr {pointer}, i64 {offset}")
         return pointer
 
-    def type(self, dtype: Dtype) -> str:
+    def type(self, dtype: NumpyDtype) -> str:
         return f"<{self.lanes} x {scalar_type(dtype)}>"
 
-    def constant(self, number: float, dtype: Dtype) -> Vector:
+    def constant(self, number: float, dtype: NumpyDtype) -> Vector:
         text = "0x" + struct.pack(">d", dtype.type(number)).hex() if dtype.kind == "f" else str(int(number))
         return Vector(self, f"splat ({scalar_type(dtype)} {text})", dtype)
 
@@ -134,7 +134,7 @@ class Function:
         offsets = self.list_of("i64", [lane * stride for lane in range(self.lanes)])
         return f"<{self.lanes} x ptr> " + self.value(f"getelementptr i8, ptr {pointer}, {offsets}")
 
-    def _spaced_lanes(self, dtype: Dtype, stride: int, count: int) -> tuple[int, str, str] | None:
+    def _spaced_lanes(self, dtype: NumpyDtype, stride: int, count: int) -> tuple[int, str, str] | None:
         """For a small stride, which beats a gather as a masked run of memory: the gap, the run's type and the mask."""
         gap, rest = divmod(stride, dtype.itemsize)
         if rest or not 2 <= gap <= 4:
@@ -143,7 +143,7 @@ class Function:
         mask = self.list_of("i1", [int(at % gap == 0 and at < count * gap) for at in range(width)])
         return gap, f"<{width} x {scalar_type(dtype)}>", mask
 
-    def load(self, pointer: str, dtype: Dtype, stride: int, count: int) -> Vector:
+    def load(self, pointer: str, dtype: NumpyDtype, stride: int, count: int) -> Vector:
         """`count` elements, `stride` bytes apart. The other lanes touch no memory."""
         type, scalar = self.type(dtype), scalar_type(dtype)
         rest = (
@@ -222,13 +222,13 @@ def _comparison(floating: str, integer: str) -> Any:
 class Vector:
     """One element in each lane. An operator on it adds an instruction to its function."""
 
-    def __init__(self, function: Function, name: str, dtype: Dtype) -> None:
+    def __init__(self, function: Function, name: str, dtype: NumpyDtype) -> None:
         self.function, self.name, self.dtype, self.type = function, name, dtype, function.type(dtype)
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def emit(self, instruction: str, dtype: Dtype | None = None) -> Vector:
+    def emit(self, instruction: str, dtype: NumpyDtype | None = None) -> Vector:
         return Vector(self.function, self.function.value(instruction), self.dtype if dtype is None else dtype)
 
     def like(self, other: Any) -> Vector:
@@ -247,7 +247,7 @@ class Vector:
     def shuffle(self, other: Vector, lanes: Sequence[int]) -> Vector:
         return self.emit(f"shufflevector {self}, {other}, {self.function.list_of('i32', lanes)}")
 
-    def view(self, dtype: Dtype) -> Vector:
+    def view(self, dtype: NumpyDtype) -> Vector:
         """The same bits as another dtype."""
         type = self.function.type(dtype)
         return (
@@ -256,7 +256,7 @@ class Vector:
             else self.emit(f"bitcast {self} to {type}", dtype)
         )
 
-    def astype(self, dtype: Dtype) -> Vector:
+    def astype(self, dtype: NumpyDtype) -> Vector:
         if dtype == BOOL != self.dtype:
             return self != 0  # type: ignore[no-any-return]
         source, grows = self.dtype.kind, dtype.itemsize > self.dtype.itemsize

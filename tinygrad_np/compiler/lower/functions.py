@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .builder import BOOL, Dtype
+from ...dtypes import NumpyDtype
+from .builder import BOOL
 
 Vector = Any  # a builder.Vector; its operators are made by factories, which mypy can't follow
 _LOG2_HIGH = 0.693145751953125  # short enough that its product with any exponent is exact
@@ -27,7 +28,7 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return result
 
 
-def _format(x: Vector) -> tuple[int, int, Dtype]:
+def _format(x: Vector) -> tuple[int, int, NumpyDtype]:
     """The number of fraction bits, the exponent's bias, and the integer dtype of the same size."""
     info = np.finfo(x.dtype)
     return info.nmant, info.maxexp - 1, np.dtype(f"i{x.dtype.itemsize}")
@@ -154,13 +155,13 @@ FUNCTIONS = (
 )
 
 
-def _extreme(dtype: Dtype, sign: int) -> float:
+def _extreme(dtype: NumpyDtype, sign: int) -> float:
     if dtype.kind in "iu":
         return np.iinfo(dtype).max if sign > 0 else np.iinfo(dtype).min
     return sign * math.inf if dtype.kind == "f" else sign > 0
 
 
-REDUCTIONS: dict[str, Callable[[Dtype], float]] = {  # with the value that each starts from
+REDUCTIONS: dict[str, Callable[[NumpyDtype], float]] = {  # with the value that each starts from
     "add": lambda dtype: 0,
     "logical_or": lambda dtype: 0,
     "logical_and": lambda dtype: 1,

@@ -12,13 +12,12 @@ from ...core import Array, Op, apply, is_tensor, run, wrap
 from ...dtypes import NumpyDtype, float32
 from ...ops.arguments import cast, dense, require_floating, require_same_dtype
 from ...ops.arithmetic import times_into
-from ...ops.kernels import LARGE
+from ...ops.kernels import CACHE_ELEMENTS, LARGE, blocks
 from ...ops.normalizers import softmax_slope
 from ...ops.products import as_rows
 from ...ops.reduction import largest, total
 from ...ops.shape import cat
 from .layers import dropout
-from .spatial import CACHE_ELEMENTS, blocks
 
 __all__ = ["scaled_dot_product_attention"]
 

@@ -21,8 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ops.arguments import Shape
-from ...ops.kernels import row_major_copy
-from .spatial import blocks
+from ...ops.kernels import blocks, row_major_copy
 
 _COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**20, 1024  # few enough for the cache, but a wide matrix for BLAS
 _FEW_PRODUCTS, _SHORT_ROW = 1200, 512  # up to here, OpenBLAS has a kernel that copies nothing
@@ -130,9 +129,9 @@ class _Grid:
         """The transpose of `collect`: for each band, (group, filter, cell)."""
         # BLAS reads a single band in place, and lines that its threads hold are slow to overwrite one row at a time.
         if not self.bands or (len(self.bands) == 1 and not _is_traced(y)):
-            cells, lead = self.cells, self.band_shifts[-1]
-            memory = np.zeros(lead + y.shape[1] * cells, y.dtype, like=y)
-            runs = [memory[lead - shift : len(memory) - shift] for shift in self.band_shifts]
+            cells, margin = self.cells, self.band_shifts[-1]
+            memory = np.zeros(margin + y.shape[1] * cells, y.dtype, like=y)
+            runs = [memory[margin - shift : len(memory) - shift] for shift in self.band_shifts]
             self.bands = [run.reshape(self.at.groups, -1, cells) for run in runs]
         _copy(self._crop(self.bands[0]), y)
         return self.bands

@@ -14,8 +14,9 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Op, apply, run, state, wrap
 from ...ops.arguments import Shape, cast, require_floating
+from ...ops.kernels import CACHE_ELEMENTS, blocks
 from .resampling import Blend, adaptive_average, adaptive_windows, pad_with, resample, spatially_named
-from .spatial import CACHE_ELEMENTS, Sizes, blocks, per_dim, repeated, spatial_size
+from .spatial import Sizes, per_dim, repeated, spatial_size
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",

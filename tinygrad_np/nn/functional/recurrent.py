@@ -11,12 +11,12 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Array, Op, is_tensor
 from ...ops.arguments import Shape, apply_wide, dense
+from ...ops.kernels import blocks
 from ...ops.pointwise import positive_part
 from ...ops.selection import keep
 from ...ops.shape import cat, stack
 from .layers import linear
 from .resampling import pad
-from .spatial import blocks
 
 _LEAST_COLUMNS = 256  # steps are joined until the product for the weight's gradient is this wide
 

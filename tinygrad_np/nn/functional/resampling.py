@@ -13,8 +13,9 @@ from ..._tensor import Tensor
 from ...core import Op, apply
 from ...dtypes import NumpyDtype
 from ...ops.arguments import Shape, apply_wide, cast, integers, refuse, require_floating, require_tensor
+from ...ops.kernels import blocks
 from ...ops.selection import as_element
-from .spatial import Sizes, blocks, repeated
+from .spatial import Sizes, repeated
 
 __all__ = ["interpolate", "pad"]
 

@@ -10,7 +10,6 @@ from ..._tensor import Tensor
 from ...ops.arguments import Shape, require_tensor
 
 Sizes: TypeAlias = int | Sequence[int]  # one for all the spatial dims, or one for each
-CACHE_ELEMENTS = 2**17  # what a kernel works on at a time, so that its temporaries stay in the processor's cache
 
 
 def repeated(value: Any, dims: int) -> tuple[Any, ...]:
@@ -36,9 +35,3 @@ def spatial_size(name: str, input: Tensor, dims: int) -> Shape:
             f"but got input of size: {list(shape)}"
         )
     return shape[-dims:]
-
-
-def blocks(count: int, each: int, budget: int = CACHE_ELEMENTS) -> list[slice]:
-    """Splits `count` items of `each` elements into runs of about `budget` elements."""
-    step = max(budget // max(each, 1), 1)
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
