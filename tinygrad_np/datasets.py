@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from .dtypes import Values
+from .extras import require
 
 __all__ = ["load_mnist"]
 
@@ -70,8 +71,7 @@ def load_mnist(
 def _download(name: str, mirror: str | None) -> Path:
     if name not in _SOURCES:
         raise ValueError(f"name must be one of {list(_SOURCES)}, got {name!r}")
-    import pooch
-
+    pooch = require("pooch")
     url, sums = _SOURCES[name]
     registry = {f"{file}-ubyte.gz": f"md5:{digest}" for file, digest in zip(_FILES, sums.split())}
     cache = pooch.create(pooch.os_cache("tinygrad_np") / name, mirror or url, registry=registry)
