@@ -364,7 +364,7 @@ def test_without_the_extra_dot_text_works_and_the_error_says_what_to_install(tmp
     dot = viz.draw(viz.named(leaf(1), "权重"), tmp_path / "g.dot")
     assert (tmp_path / "g.dot").read_text("utf-8") == dot.source
     (tmp_path / "g.svg").write_text("old")
-    with pytest.raises(ImportError, match=r"tinygrad_np\[viz\]"):
+    with pytest.raises(ImportError, match=r"\[viz\]"):
         viz.draw(leaf(1), tmp_path / "g.svg")
     assert (tmp_path / "g.svg").read_text() == "old"
 

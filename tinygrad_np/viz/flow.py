@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..extras import require
 from ..nn import Module
 from .statistics import COLOURS, measure, pooled
 
@@ -19,10 +20,7 @@ _MARKERS = {"NaN": "X", "exploding": "^", "dead": "s", "vanishing": "v"}
 
 def plot_gradient_flow(model: Module, path: str | PathLike[str] | None = None) -> Figure:
     """Plots the size of each layer's `.grad`, after a backward pass, on a log scale. With `path` it saves the plot."""
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("plot_gradient_flow() needs matplotlib: install the extra tinygrad_np[viz]") from error
+    pyplot = require("matplotlib.pyplot")
     if not isinstance(model, Module):
         raise TypeError(f"plot_gradient_flow() expects a Module, got {type(model).__name__}")
     layers = {
@@ -33,7 +31,8 @@ def plot_gradient_flow(model: Module, path: str | PathLike[str] | None = None) -
     if not layers:
         raise RuntimeError("no parameter has a gradient yet: plot after backward() and before zero_grad()")
 
-    figure, axes = pyplot.subplots(figsize=(8, 4), layout="constrained")
+    figure: Figure = pyplot.figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
     peaks = [each.peak if 0 < each.peak < math.inf else math.nan for each in layers.values()]
     typical = [each.norm / math.sqrt(each.size) if 0 < each.peak < math.inf else math.nan for each in layers.values()]
     axes.plot(peaks, ".--", color="#98a2b0", linewidth=1, label="largest element")

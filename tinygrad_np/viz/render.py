@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import graphviz
 
+from ..extras import require
 from ..ops.arguments import refuse
 
 FilePath = str | os.PathLike[str]
@@ -31,14 +32,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
     ) -> Any:
         """The picture as bytes, or as text if `encoding` is given."""
         refuse("pipe", renderer=renderer, formatter=formatter)
-        try:
-            import pygraphviz
-        except ImportError as error:
-            raise ImportError(
-                "Rendering a graph needs pygraphviz: install the extra tinygrad_np[viz]. "
-                "Without it, .source and files that end in .dot still work."
-            ) from error
-        graph, format = pygraphviz.AGraph(string=self.source), format or self.format
+        graph, format = require("pygraphviz").AGraph(string=self.source), format or self.format
         for name, value in _SETTINGS.get(format, {}).items():
             graph.graph_attr[name] = graph.graph_attr.get(name) or value
         data = graph.draw(format=format, prog=engine or self.engine)
