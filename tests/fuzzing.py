@@ -48,6 +48,16 @@ def checkpoint_cases(rng, folder):
         yield lambda: tg.load(folder / "fuzzed")
 
 
+def fixture_cases(name):
+    def cases(rng, folder):
+        whole = (Path(__file__).parent / "fixtures" / name).read_bytes()
+        while True:
+            (folder / "fuzzed").write_bytes(damaged(whole, rng))
+            yield lambda: tg.load(folder / "fuzzed")
+
+    return cases
+
+
 def idx_cases(rng, folder):
     files = {}
     for split in "train", "t10k":
@@ -62,7 +72,12 @@ def idx_cases(rng, folder):
         yield lambda: load_mnist(folder, one_hot_label=True)
 
 
-READERS = {"checkpoint": (checkpoint_cases, (RuntimeError, pickle.UnpicklingError)), "idx": (idx_cases, ValueError)}
+READERS = {
+    "checkpoint": (checkpoint_cases, (RuntimeError, pickle.UnpicklingError)),
+    "before_1_6": (fixture_cases("before_1_6.pt"), (RuntimeError, pickle.UnpicklingError)),
+    "safetensors": (fixture_cases("flat.safetensors"), RuntimeError),
+    "idx": (idx_cases, ValueError),
+}
 
 
 def fuzz(reader, count, folder):

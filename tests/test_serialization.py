@@ -1,12 +1,21 @@
+import bz2
+import errno
+import gzip
 import io
+import json
+import lzma
 import os
 import pickle
+import shutil
 import signal
+import struct
 import subprocess
 import sys
+import tarfile
 import zipfile
 from collections import OrderedDict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -37,6 +46,22 @@ def edited(old, new):
     return zipped(parts | {"archive/data.pkl": parts["archive/data.pkl"].replace(old, new)})
 
 
+def legacy(code, keys=("7",)):
+    start = b"".join(pickle.dumps(each, 2) for each in (0x1950A86A20F9469CFC6C, 1001, {"little_endian": True}))
+    return start + b"\x80\x02" + code + b"." + pickle.dumps(list(keys), 2) + struct.pack("<q3f", 3, 1, 2, 3) * len(keys)
+
+
+def old_tensor(count=b"K\x03", view=b"N"):
+    """The pickle of two values, as PyTorch 0.3 wrote it on Python 2."""
+    storage = b"(U\x07storagectorch\nFloatStorage\nU\x017U\x06cuda:0" + count + view + b"tQ"
+    return b"ctorch._utils\n_rebuild_tensor\n(" + storage + b"K\x00\x8a\x01\x02\x85K\x01\x85tR"
+
+
+def safetensors(values, **entry):
+    header = json.dumps({"w": {"dtype": "BF16", "shape": [2], "data_offsets": [0, 4]} | entry}).encode()
+    return struct.pack("<Q", len(header)) + header + values
+
+
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
 @pytest.mark.parametrize("weights_only", [None, False])
 def test_round_trip(protocol, weights_only):
@@ -44,9 +69,32 @@ def test_round_trip(protocol, weights_only):
     check_everything(tg.load(io.BytesIO(content), "cpu", weights_only=weights_only), tg)
 
 
-@pytest.mark.parametrize("name", ["ours.pt", "pytorch.pt"])
+@pytest.mark.parametrize("name", ["ours.pt", "pytorch.pt", "before_1_6.pt"])
 def test_fixtures_open(name):
     check_everything(tg.load(FIXTURES / name), tg)
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+def test_files_from_python_2(weights_only):
+    def load(code, **options):
+        return tg.load(io.BytesIO(legacy(code)), weights_only=weights_only, **options)
+
+    parameter = b"ctorch.nn.parameter\nParameter\n" + old_tensor(view=b"U\x018K\x01K\x02\x87") + b"\x88\x86R"
+    loaded = load(b"}(U\x02\xc3\xa9" + old_tensor() + b"I5000000000\n" + parameter + b"u")
+    assert {key: value.tolist() for key, value in loaded.items()} == {"é": [1, 2], 5_000_000_000: [2, 3]}
+    assert type(loaded[5_000_000_000]) is nn.Parameter
+    assert list(load(b"}U\x01\xe9" + old_tensor() + b"s", encoding="latin1")) == ["é"]
+
+
+def test_old_files_can_follow_each_other_in_a_stream():
+    file = io.BytesIO(legacy(old_tensor()) + legacy(b"K\x05", keys=()))
+    assert tg.load(file).tolist() == [1, 2] and tg.load(file) == 5
+
+
+def test_bfloat16_is_widened_and_its_name_kept():
+    loaded = tg.load(io.BytesIO(safetensors(b"\xc0\x3f\x80\xff")))["w"]
+    assert loaded.dtype == tg.float32 and loaded.tolist() == [1.5, -np.inf]
+    assert tg.load(io.BytesIO(saved(tg.bfloat16))) is tg.bfloat16
 
 
 def test_only_the_memory_in_use_is_written():
@@ -82,6 +130,8 @@ def test_no_code_runs(tmp_path, protocol):
 
     with pytest.raises(pickle.UnpicklingError, match="mkdir"):
         tg.load(io.BytesIO(saved([MakesFolder()], pickle_protocol=protocol)))
+    with pytest.raises(pickle.UnpicklingError, match="mkdir"):
+        tg.load(io.BytesIO(legacy(pickle.dumps(MakesFolder(), protocol)[:-1])))
     assert not (tmp_path / "made").exists()
 
 
@@ -89,10 +139,29 @@ WHOLE = saved(tg.ones(2, 3))
 SIZE_AT = WHOLE.rindex(b"PK\x01\x02") + 24
 BAD_FILES = {
     "empty": (b"", "not a checkpoint"),
-    "page": (b"<!DOCTYPE html>", "DOCTYPE"),
+    "page": (b"\n<!DOCTYPE html>", "web page"),
+    "pointer": (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "git lfs pull"),
+    "text": (b"Entry not found", "Entry not found"),
+    "zeros": (bytes(999), "filled with zeros"),
+    "gzip": (gzip.compress(WHOLE), "gzip.open"),
+    "tar": (tarfile.TarInfo("storages").tobuf(), "tar archive"),
+    "pickle": (pickle.dumps({}), "plain pickle"),
+    "TorchScript": (zipped({"m/data.pkl": b"", "m/constants.pkl": b""}, compression=8), "TorchScript"),
+    "arrays": (zipped({"x.npy": b""}), "numpy.load"),
+    "appended": (WHOLE + WHOLE, f"appended.*seek.{len(WHOLE)}"),
     "cut": (WHOLE[:-30], "cut off"),
-    "legacy": (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "before PyTorch 1.6"),
-    "other zip": (zipped({"x.npy": b""}), "no data.pkl"),
+    "old, cut in a pickle": (legacy(old_tensor())[:70], "cut off"),
+    "old, cut in the values": (legacy(old_tensor())[:-1], "cut off"),
+    "old, storage size": (legacy(old_tensor(b"J\xff\xff\xff\x7f")), "claim more"),
+    "old, two sizes": (legacy(old_tensor(b"K\x02")), "claims 2 values, but it holds 3"),
+    "old, no values": (legacy(old_tensor(), keys=()), "missing"),
+    "old, long bytes": (legacy(b"\x8e" + (2**40).to_bytes(8, "little")), "damaged"),
+    "safetensors, cut header": (safetensors(b"")[:20], "cut off inside its header"),
+    "safetensors, size": (safetensors(b"", shape=[2**40], data_offsets=[0, 2**41]), "cut off"),
+    "safetensors, offsets": (safetensors(bytes(6), data_offsets=[2, 6]), "offsets of 'w'"),
+    "safetensors, dtype": (safetensors(bytes(4), dtype="F8_E4M3"), "dtype F8_E4M3"),
+    "other zip": (zipped({"model.pt": WHOLE}), "model.pt.*no data.pkl"),
+    "version": (with_pickle(b"ctorch.torch_version\nTorchVersion\n]\x85\x81."), "list where a str"),
     "compressed": (zipped(records(WHOLE), compression=zipfile.ZIP_DEFLATED), "compression"),
     "flipped bit": (WHOLE.replace(np.float32(1).tobytes(), np.float32(4).tobytes(), 1), "checksum"),
     "record size": (WHOLE[:SIZE_AT] + b"\0\0\0\x7f" + WHOLE[SIZE_AT + 4 :], "records claim"),
@@ -116,6 +185,59 @@ def test_a_bad_file_is_named(tmp_path, case):
     (tmp_path / "bad.pt").write_bytes(content)
     with pytest.raises(RuntimeError, match=f"can't load .*bad.pt: .*{cause}"):
         tg.load(tmp_path / "bad.pt")
+
+
+def test_an_open_file_that_cannot_be_read_is_explained(tmp_path):
+    tg.save(1, file := io.BytesIO())
+    with pytest.raises(RuntimeError, match=r"at its end; call seek\(0\)"):
+        tg.load(file)
+    with pytest.raises(TypeError, match="opened with 'rb'"):
+        tg.load(io.StringIO())
+
+
+@pytest.mark.parametrize(("opener", "mode"), [(gzip.open, "wb"), (bz2.open, "wb"), (lzma.open, "wb"), (open, "ab")])
+def test_streams_that_cannot_go_back(tmp_path, opener, mode):
+    with opener(tmp_path / "file", mode) as file:
+        tg.save(everything(tg), file)
+    with opener(tmp_path / "file", "rb") as file:
+        check_everything(tg.load(file), tg)
+
+
+def test_a_checkpoint_appended_to_other_content(tmp_path):
+    (path := tmp_path / "file").write_bytes(b"header")
+    with path.open("ab") as file:
+        tg.save(everything(tg), file)
+    with path.open("rb") as file:
+        assert file.read(6) == b"header"
+        check_everything(tg.load(file), tg)
+
+
+def test_streams_that_take_a_little_at_a_time_or_cannot_seek():
+    file = io.BytesIO()
+    tg.save(everything(tg), SimpleNamespace(write=lambda data: file.write(data[:7]), flush=file.flush))
+    check_everything(tg.load(SimpleNamespace(read=file.getvalue, seekable=lambda: False)), tg)
+
+
+def refuse_with(error):
+    def refuse(*args):
+        raise error
+
+    return refuse
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EBUSY], ids=["open on Windows", "mounted"])
+def test_a_file_that_cannot_be_replaced_is_overwritten(tmp_path, monkeypatch, suffix, code):
+    tg.save({"w": tg.zeros(999)}, path := tmp_path / f"held{suffix}")
+    monkeypatch.setattr(Path, "replace", refuse_with(OSError(code, "in use")))
+    tg.save({"w": tg.ones(2)}, path)
+    assert tg.load(path)["w"].tolist() == [1, 1] and list(tmp_path.iterdir()) == [path]
+
+    monkeypatch.setattr(shutil, "copyfileobj", refuse_with(OSError(errno.ENOSPC, "full")))
+    with pytest.raises(OSError, match="full") as caught:
+        tg.save({"w": tg.ones(3)}, path)
+    (draft,) = set(tmp_path.iterdir()) - {path}
+    assert draft.name in caught.value.__notes__[0] and tg.load(draft)["w"].tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -180,6 +302,21 @@ def test_safetensors(tmp_path):
     path.write_bytes(path.read_bytes()[:-3])
     with pytest.raises(RuntimeError, match="file.safetensors: it is cut off"):
         tg.load(path)
+
+
+@pytest.mark.extras
+def test_an_open_file_is_written_as_its_name_says(tmp_path):
+    from safetensors.numpy import load_file
+
+    with (path := tmp_path / "file.safetensors").open("wb") as file:
+        tg.save({"w": tg.ones(2)}, file)
+    with path.open("rb") as file:
+        assert load_file(path)["w"].tolist() == tg.load(file)["w"].tolist() == [1, 1]
+
+
+def test_a_file_is_read_as_its_content_says(tmp_path):
+    (path := tmp_path / "file.safetensors").write_bytes(WHOLE)
+    assert tg.load(path).shape == (2, 3)
 
 
 def test_attributes_of_an_ordered_dict_load_unless_they_hide_a_method(tmp_path):

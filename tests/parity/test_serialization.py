@@ -1,3 +1,4 @@
+import gzip
 import pickle
 
 import pytest
@@ -22,6 +23,42 @@ def test_we_read_pytorchs(tmp_path, request, protocol, checksums):
     request.addfinalizer(lambda: torch.serialization.set_crc32_options(True))
     torch.save(everything(torch), tmp_path / "file.pt", pickle_protocol=protocol)
     check_everything(tg.load(tmp_path / "file.pt", map_location=lambda storage, place: storage), tg)
+
+
+def every_bfloat16():
+    return torch.arange(-(2**15), 2**15).short().view(torch.bfloat16).reshape(256, 256)
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+@pytest.mark.parametrize("protocol", [2, 4])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_published_kinds_of_checkpoint(tmp_path, zipped, protocol, weights_only):
+    short = every_bfloat16()
+    content = [everything(torch), short, torch.nn.Parameter(short.T[1:]), torch.__version__, torch.bfloat16]
+    torch.save(content, tmp_path / "file.pt", pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    rest, wide, view, version, dtype = tg.load(tmp_path / "file.pt", weights_only=weights_only)
+    check_everything(rest, tg)
+    assert wide.numpy().tobytes() == short.float().numpy().tobytes()
+    assert view.requires_grad and view.stride() == (1, 256) and view.data_ptr() == wide[0, 1].data_ptr()
+    assert (version, type(version), dtype) == (str(torch.__version__), str, tg.bfloat16)
+
+
+def test_pytorch_reads_what_we_write_to_streams(tmp_path):
+    with gzip.open(tmp_path / "file.gz", "wb") as packed, open(tmp_path / "file", "ab") as appending:
+        appending.write(b"header")
+        for file in packed, appending:
+            tg.save([tg.ones(2), tg.bfloat16], file)
+    with gzip.open(tmp_path / "file.gz") as packed, open(tmp_path / "file", "rb") as appended:
+        appended.seek(6)
+        for values, dtype in map(torch.load, [packed, appended]):
+            assert values.tolist() == [1, 1] and dtype is torch.bfloat16
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_is_named(tmp_path):
+    torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)).save(tmp_path / "file.pt")
+    with pytest.raises(RuntimeError, match="TorchScript"):
+        tg.load(tmp_path / "file.pt")
 
 
 def parts(lib):
@@ -53,7 +90,7 @@ def test_training_goes_on_in_the_other_library(tmp_path, source, target):
     ("make", "name"),
     [
         (lambda: torch.nn.Linear(1, 1), "Linear.*state_dict"),
-        (lambda: torch.ones(1).bfloat16(), "BFloat16Storage"),
+        (lambda: torch.ones(1).cfloat(), "ComplexFloatStorage"),
         (lambda: torch.ones(1).to_sparse(), "sparse"),
     ],
 )
@@ -72,6 +109,6 @@ def test_safetensors_travel_both_ways(tmp_path):
     tg.save({"grid": grid}, path)
     save_file({"twice": load_file(path)["grid"] * 2}, path)
     assert tg.equal(tg.load(path)["twice"], grid * 2)
-    save_file({"short": torch.ones(1).bfloat16()}, path)
-    with pytest.raises(RuntimeError, match="bfloat16"):
-        tg.load(path)
+    save_file({"short": every_bfloat16(), "empty": torch.ones(0, 2)}, path)
+    assert tg.load(path)["short"].numpy().tobytes() == every_bfloat16().float().numpy().tobytes()
+    assert tg.load(path)["empty"].shape == (0, 2)

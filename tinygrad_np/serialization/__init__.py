@@ -1,8 +1,9 @@
-"""Saving and loading, in PyTorch's zip format or in safetensors'."""
+"""Saving and loading, in PyTorch's formats or in safetensors'."""
 
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import pickle
 from typing import IO, Any
@@ -13,6 +14,7 @@ from ..ops.arguments import refuse
 from ..ops.creation import empty
 from . import reader, safetensors_file, writer
 from .atomic import replacing
+from .diagnosis import DamagedFile
 
 __all__ = ["load", "save"]
 
@@ -33,11 +35,15 @@ def save(
     refuse("save", pickle_module=pickle_module is not pickle)
     if not _use_new_zipfile_serialization or pickle_protocol in (0, 1):
         raise NotImplementedError("save() supports neither the format before PyTorch 1.6 nor pickle protocols below 2")
+    is_safetensors = _name(f).lower().endswith(".safetensors")
     if not isinstance(f, str | os.PathLike):
-        writer.write(obj, f, pickle_protocol)
+        if is_safetensors:
+            safetensors_file.write(obj, f)
+        else:
+            writer.write(obj, f, pickle_protocol)
         return
     with replacing(f) as draft:
-        if _is_safetensors(f):
+        if is_safetensors:
             safetensors_file.write(obj, draft)
         else:
             with draft.open("wb") as file:
@@ -57,21 +63,25 @@ def load(
 
     `weights_only=False` accepts any object, and lets the file run any code: use it only on files that you trust.
     """
+    encoding = pickle_load_args.pop("encoding", "utf-8")
     refuse("load", pickle_module=pickle_module not in (None, pickle), **pickle_load_args)
     for place in map_location.values() if isinstance(map_location, dict) else [map_location]:
         place = place(empty(0), "cpu") if callable(place) else place  # a function gets a storage and where it was
         require_cpu(place.device if is_tensor(place) else place)
-    name = getattr(f, "name", "the checkpoint") if hasattr(f, "read") else f
+    if isinstance(f, io.TextIOBase) or not (isinstance(f, str | os.PathLike) or hasattr(f, "read")):
+        raise TypeError(f"load() expects a path or a file opened with 'rb', got a {type(f).__name__}")
     with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
+        name = _name(f) or "the checkpoint"
+        if hasattr(file, "seekable") and not file.seekable():  # a pipe or a download
+            file = io.BytesIO(file.read())
         try:
-            if _is_safetensors(f):
-                return safetensors_file.read(file.name)
-            return reader.read(file, trusted=weights_only is not None and not weights_only)
-        except reader.DamagedFile as error:
+            return reader.read(file, weights_only is not None and not weights_only, encoding)
+        except DamagedFile as error:
             raise RuntimeError(f"can't load {name}: {error}") from error.__cause__
         except pickle.UnpicklingError as error:
             raise pickle.UnpicklingError(f"can't load {name}: {error}") from None
 
 
-def _is_safetensors(f: File) -> bool:
-    return isinstance(f, str | os.PathLike) and os.fspath(f).lower().endswith(".safetensors")
+def _name(f: File) -> str:
+    name = f if isinstance(f, str | os.PathLike) else getattr(f, "name", "")
+    return os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else ""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 _LITERALS = frozenset(
-    "NONE BININT BININT1 BININT2 LONG1 LONG4 BINFLOAT BINUNICODE SHORT_BINUNICODE BINUNICODE8 SHORT_BINSTRING "
+    "NONE INT BININT BININT1 BININT2 LONG1 LONG4 BINFLOAT BINUNICODE SHORT_BINUNICODE BINUNICODE8 "
     "BINBYTES SHORT_BINBYTES BINBYTES8 BYTEARRAY8".split()
 )
 _CONSTANTS: dict[str, Callable[[], Any]] = {
@@ -55,7 +55,7 @@ PLAIN_TYPES: dict[str, Callable[..., Any]] = {
 }
 
 
-def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callable[[Any], Any]) -> Any:
+def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callable[[Any], Any], encoding: str) -> Any:
     """Runs the pickle's stack machine. Only what `find` returns can be called."""
     stack: list[Any] = []
     below_marks: list[list[Any]] = []
@@ -83,12 +83,14 @@ def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callabl
         elif name in ("GLOBAL", "STACK_GLOBAL"):
             attribute, module = arg.split(" ", 1)[::-1] if arg else (stack.pop(), stack.pop())
             stack.append(find(expect(module, str), expect(attribute, str)))
-        elif name == "REDUCE":
+        elif name in ("REDUCE", "NEWOBJ"):
             args = expect(stack.pop(), tuple)
             copies_left -= sum(len(each) for each in args if isinstance(each, (tuple, list, dict, str, bytes)))
             if copies_left < 0:
                 raise ValueError("it would grow to many times its size")
             stack.append(stack.pop()(*args))
+        elif name in ("SHORT_BINSTRING", "BINSTRING"):  # Python 2's text, which `genops` has read as Latin-1
+            stack.append(arg.encode("latin1").decode(encoding))
         elif name == "BINPERSID":
             stack.append(persistent_load(stack.pop()))
         elif name == "BUILD":  # attributes, such as the layers' versions on PyTorch's state dicts

@@ -1,97 +1,36 @@
-"""Reads PyTorch's format, and checks each size that the file states against what it holds."""
+"""Tells a file's format by its content, and turns the names in its pickle into our objects."""
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import io
-import os
 import pickle
-import struct
-import sys
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import IO, Any
-
-import numpy as np
 
 from .. import devices, dtypes
 from .._tensor import Size, Tensor
-from ..dtypes import Values
 from ..nn.parameter import Parameter
-from . import plain_pickle
+from . import formats, plain_pickle, safetensors_file
+from .diagnosis import DamagedFile, blaming_the_file, not_a_checkpoint
 from .plain_pickle import PLAIN_TYPES, expect
 from .storages import DTYPES, STORAGE_CLASSES, UNTYPED_STORAGE, Storage
 
-_CHUNK = 2**19  # bytes that are still in cache when their checksum is taken
+_LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 
-class DamagedFile(Exception):
-    """The file isn't a whole checkpoint. `load` adds its name."""
-
-
-@contextlib.contextmanager
-def _blaming_the_file() -> Iterator[None]:
-    try:
-        yield
-    except (DamagedFile, pickle.UnpicklingError, MemoryError):
-        raise
-    except Exception as error:
-        raise DamagedFile(f"it is damaged or cut off ({type(error).__name__}: {error})") from error
-
-
-def read(file: IO[bytes], trusted: bool) -> Any:
-    with _blaming_the_file():
-        archive = _Archive(file)
-        pickled = archive.record("data.pkl").tobytes()
-        if not trusted:
-            return plain_pickle.loads(pickled, _find_plain, archive.storage)
-    unpickler = _TrustingUnpickler(io.BytesIO(pickled))
-    unpickler.archive = archive
-    return unpickler.load()
-
-
-class _Archive:
-    def __init__(self, file: IO[bytes]) -> None:
-        if (start := file.read(16))[:4] != b"PK\x03\x04":
-            if b"\x8a\x0al\xfc\x9cF" in start:
-                raise DamagedFile("it has the format from before PyTorch 1.6; load and save it with a newer PyTorch")
-            raise DamagedFile(f"it is not a checkpoint: it starts with {start!r}, and a checkpoint is a zip file")
-        with zipfile.ZipFile(file) as directory:
-            listed = directory.infolist()
-        self.file, self.records = file, {info.filename.partition("/")[2]: info for info in listed}
-        self.storages: dict[str, Storage] = {}
-        if "data.pkl" not in self.records:
-            raise DamagedFile("it is a zip file, but not a checkpoint: it has no data.pkl")
-        if any(info.compress_type != zipfile.ZIP_STORED for info in listed):
-            raise DamagedFile("it was zipped again with compression, and a checkpoint has none")
-        if (claimed := sum(info.file_size for info in listed)) > (held := file.seek(0, os.SEEK_END)):
-            raise DamagedFile(f"its records claim {claimed} bytes, but it holds {held}")
-        order = self.record("byteorder").tobytes() if "byteorder" in self.records else b"little"
-        if order != sys.byteorder.encode():
-            raise DamagedFile(f"its byte order is {order[:9]!r}, and this machine's is {sys.byteorder}")
-
-    def record(self, name: str) -> Values:
-        """A record's bytes, read straight into their array, which `zipfile` can't do."""
-        info = self.records[name]
-        self.file.seek(info.header_offset)
-        self.file.seek(sum(struct.unpack("<26xHH", self.file.read(30))), os.SEEK_CUR)  # skips the name and the padding
-        content = np.empty(info.file_size, np.uint8)
-        done = checksum = 0
-        while count := self.file.readinto(content.data[done : done + _CHUNK]):  # type: ignore[attr-defined]
-            done, checksum = done + count, zlib.crc32(content.data[done : done + count], checksum)
-        if done < content.size or info.CRC not in (0, checksum):  # PyTorch can be told to leave the checksum out
-            raise DamagedFile(f"its record {name} is damaged: the checksum doesn't match")
-        return content
-
-    def storage(self, reference: Any) -> Storage:
-        _, dtype, key, _device, count = expect(reference, tuple)
-        if expect(key, str) not in self.storages:
-            held = self.records[f"data/{key}"].file_size
-            if expect(count, int) * expect(dtype, dtypes.dtype).itemsize != held:
-                raise DamagedFile(f"storage {key} claims {count} values of {dtype}, but it holds {held} bytes")
-            self.storages[key] = Storage(self.record(f"data/{key}").view(dtype.dtype))
-        return self.storages[key]
+def read(file: IO[bytes], trusted: bool, encoding: str) -> Any:
+    """`encoding` is that of the text in a file from Python 2."""
+    position, start = file.tell(), file.read(512)
+    file.seek(position)
+    unpickle = functools.partial(_unpickle_anything if trusted else _unpickle_plain, encoding=encoding)
+    if start.startswith(b"PK\x03\x04"):
+        return formats.read_zip(file, unpickle)
+    if _LEGACY_MAGIC in start[:32]:
+        return formats.read_legacy(file, unpickle)
+    if start[4:9] == b"\0\0\0\0{":  # the length of a header, and then JSON
+        return safetensors_file.read(file)
+    raise not_a_checkpoint(start, position)
 
 
 def _tensor_v3(
@@ -129,16 +68,28 @@ def _tensor_of_type(rebuild: Any, kind: Any, args: Any, state: Any) -> Tensor:
     return _with_attributes(tensor, state)
 
 
+class _Version(str):
+    """`torch.__version__`, which loads as plain text. Pickle insists on a class here."""
+
+    def __new__(cls, text: Any) -> Any:
+        return expect(text, str)
+
+
 # What stands in for each of PyTorch's names. A storage class only says what the storage holds.
 _TORCH_NAMES: dict[str, Callable[..., Any] | dtypes.dtype | None] = {
+    "torch._utils._rebuild_tensor": lambda *layout: _tensor_v2(*layout, False, None),  # type: ignore[call-arg]
     "torch._utils._rebuild_tensor_v2": _tensor_v2,
     "torch._utils._rebuild_tensor_v3": _tensor_v3,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
+    "torch.nn.parameter.Parameter": lambda data, requires_grad=True: _parameter(data, requires_grad, None),
     "torch._tensor._rebuild_from_type_v2": _tensor_of_type,
     "torch.Tensor": None,  # the class itself would allocate whatever a file calls it with
     "torch.Size": lambda sizes: Size(expect(each, int) for each in expect(sizes, tuple)),
     "torch.device": lambda *_: devices.CPU,
+    "torch.torch_version.TorchVersion": _Version,
+    "torch.bfloat16": dtypes.bfloat16,
+    "torch.BFloat16Storage": dtypes.bfloat16,
     UNTYPED_STORAGE: dtypes.uint8,
     **{name: dtypes.from_numpy_dtype(dtype) for dtype, name in STORAGE_CLASSES.items()},
     **{f"torch.{each.name}": each for each in DTYPES},
@@ -147,7 +98,8 @@ _TORCH_NAMES: dict[str, Callable[..., Any] | dtypes.dtype | None] = {
 
 def _find_in_torch(name: str) -> Any:
     if name not in _TORCH_NAMES:
-        advice = "save the module's state_dict()" if name.startswith("torch.nn.") else "save dense float32 tensors"
+        has_state = name.startswith(("torch.nn.", "torch.optim."))
+        advice = "save its state_dict()" if has_state else "save plain data and dense float32 tensors"
         raise pickle.UnpicklingError(f"it holds a {name}, which only PyTorch can load; there, {advice} instead")
     return _TORCH_NAMES[name]
 
@@ -164,13 +116,20 @@ def _find_plain(module: str, attribute: str) -> Any:
     return PLAIN_TYPES[name]
 
 
-class _TrustingUnpickler(pickle.Unpickler):
-    archive: _Archive
+@blaming_the_file()
+def _unpickle_plain(pickled: bytes, storage: Callable[[Any], Any], encoding: str) -> Any:
+    return plain_pickle.loads(pickled, _find_plain, storage, encoding)
 
-    def find_class(self, module: str, attribute: str) -> Any:
-        name = f"{module}.{attribute}"
-        return _find_in_torch(name) if name.startswith("torch.") else super().find_class(module, attribute)
 
-    def persistent_load(self, reference: Any) -> Storage:
-        with _blaming_the_file():
-            return self.archive.storage(reference)
+def _unpickle_anything(pickled: bytes, storage: Callable[[Any], Any], encoding: str) -> Any:
+    """The errors of the objects' own code, such as a missing class, stay as they are."""
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, attribute: str) -> Any:
+            name = f"{module}.{attribute}"
+            return _find_in_torch(name) if name.startswith("torch.") else super().find_class(module, attribute)
+
+        def persistent_load(self, reference: Any) -> Any:
+            return storage(reference)
+
+    return Unpickler(io.BytesIO(pickled), encoding=encoding).load()

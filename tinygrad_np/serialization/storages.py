@@ -12,7 +12,8 @@ from numpy.lib.stride_tricks import as_strided
 from .. import dtypes
 from .._tensor import Tensor
 from ..core import alias
-from ..dtypes import Values
+from ..dtypes import NumpyDtype, Values
+from .plain_pickle import expect
 
 DTYPES = [each for each in vars(dtypes).values() if isinstance(each, dtypes.dtype)]
 # The classes that give a storage its type. The newer dtypes have none, and lie in storages of bytes.
@@ -22,11 +23,26 @@ STORAGE_CLASSES = {
 UNTYPED_STORAGE = "torch.storage.UntypedStorage"
 
 
+def stored_dtype(dtype: Any) -> NumpyDtype:
+    """How the elements of one of our dtypes lie in a file."""
+    return np.dtype(np.uint16 if dtype is dtypes.bfloat16 else expect(dtype, dtypes.dtype).dtype)
+
+
+def memory_dtype(dtype: Any) -> NumpyDtype:
+    return np.dtype(np.float32) if dtype is dtypes.bfloat16 else stored_dtype(dtype)
+
+
+def widen(halves: Values, out: Values) -> Values:
+    """A bfloat16 is the upper half of the float32 with the same value."""
+    np.left_shift(halves, 16, out=out.view(np.uint32), dtype=np.uint32)
+    return out
+
+
 class Storage:
     """Flat memory, and the version counter of the tensors on it."""
 
-    def __init__(self, values: Values) -> None:
-        self.values, self.counter = values, [0]
+    def __init__(self, values: Values, counter: list[int] | None = None) -> None:
+        self.values, self.counter = values, counter or [0]
 
     def tensor(self, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any]) -> Tensor:
         """A tensor on this memory, after a check that it stays inside."""

@@ -34,7 +34,7 @@ def write(obj: object, file: IO[bytes], protocol: int) -> None:
     pickler.dump(obj)
     records: dict[str, Any] = {"data.pkl": pickled.getvalue(), "byteorder": sys.byteorder.encode(), "version": b"3\n"}
     records |= {f"data/{key}": storage.values.view("u1").data for storage, key in pickler.keys.items()}
-    with zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(ForwardOnly(file), "w") as archive:  # type: ignore[call-overload]
         for name, content in records.items():
             info = zipfile.ZipInfo(f"archive/{name}")
             info.CRC = 0
@@ -42,6 +42,19 @@ def write(obj: object, file: IO[bytes], protocol: int) -> None:
             info.extra = struct.pack(f"<2sH{padding}x", b"FB", padding)
             with archive.open(info, "w", force_zip64=True) as record:
                 record.write(content)
+
+
+class ForwardOnly:
+    """Keeps `zipfile` from going back to fill in checksums, which a compressed or appending stream can't do."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file, self.flush = file, file.flush
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        while rest:  # an unbuffered file may take only a part, and a user's own may not say how much
+            rest = rest[self.file.write(rest) or len(rest) :]
+        return len(data)
 
 
 class _TensorFinder(pickle.Pickler):
@@ -69,6 +82,8 @@ class _Pickler(pickle._Pickler):  # the one in C refuses to write a name that it
             return self._reduce_tensor(obj)
         if isinstance(obj, dtypes.dtype):
             return f"torch.{obj.name}"
+        if obj is dtypes.bfloat16:
+            return "torch.bfloat16"
         if isinstance(obj, Size):
             return _Name("torch.Size"), (tuple(obj),)
         if isinstance(obj, devices.device):
@@ -77,7 +92,7 @@ class _Pickler(pickle._Pickler):  # the one in C refuses to write a name that it
 
     def save_global(self, obj: Any, name: Any = None) -> None:
         base: Any = super()
-        if not isinstance(obj, _Name | dtypes.dtype):
+        if not isinstance(obj, _Name | dtypes.dtype) and obj is not dtypes.bfloat16:
             base.save_global(obj, name)
             return
         module, _, attribute = name.rpartition(".")
