@@ -13,7 +13,7 @@ import pytest
 import tinygrad_np
 
 LAYERS = [
-    "dtypes devices", "core", "random", "ops", "engine printing numpy_interop linalg", "compat", "_methods",
+    "dtypes devices extras", "core", "random", "ops", "engine printing numpy_interop linalg", "compat", "_methods",
     "_tensor", "autograd nn optim utils", "serialization distributions testing", "compiler viz", "train mlp datasets",
     "__init__", "__main__ standin",
 ]  # fmt: skip
