@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from samples.nn import ACTIVATIONS
 
@@ -75,6 +76,27 @@ def test_long_float32_sums_stay_accurate(shape):
     x = tg.full(shape, 0.1)
     assert x.mean(0).flatten()[0].item() == pytest.approx(0.1, rel=1e-5)
     assert x.cumsum(0).flatten()[-1].item() == pytest.approx(0.1 * shape[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.extras)], ids=["eager", "compiled"])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "dims"),
+    [
+        ((2048, 2), (0,)), ((2047, 40), (0,)), ((2048, 40), (0,)), ((2, 2048), (1,)), ((1000, 2, 1), (0,)),
+        ((4, 2048, 4), (1,)), ((45, 45, 3), (0, 1)), ((70_001, 2), (0,)), ((2, 70_001), (1,)),
+    ],
+    ids=str,
+)  # fmt: skip
+def test_float32_sums_stay_accurate_in_any_layout(shape, dims, transposed, compiled):
+    if compiled:
+        pytest.importorskip("llvmlite")
+    x = tg.from_numpy(np.full(shape, 0.1, np.float32, order="F" if transposed else "C"))
+    sums = tg.compile(lambda: (x.sum(dims), tg.linalg.vector_norm(x, dim=dims) ** 2), disable=not compiled)
+    total, squares = [sums() for _ in range(4)][-1]
+    terms = math.prod(shape[at] for at in dims)
+    np.testing.assert_allclose(total.numpy(), 0.1 * terms, rtol=5e-6)  # one by one, 2,048 terms are off by 1.6e-5
+    np.testing.assert_allclose(squares.numpy(), 0.01 * terms, rtol=5e-6)
 
 
 def test_undefined_results_are_silent():

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from ..dtypes import Values
+from ..ops.kernels import SHORT, SHORT_ROW
 from .ir import Buffer, Call, Kind, Step, View
 
 MAX_STEPS = 50_000
@@ -136,8 +137,9 @@ class Tape:
             return self.elementwise("copy", out, [source], [out.dtype])
         dim = next(at for at, size in enumerate(source.shape) if size > 1)
         blocks = math.gcd(source.shape[dim], 8)
-        if out.shape[dim] == 1 < blocks < source.shape[dim] and source.size >= 2**15:
-            # Summing blocks of rows first lets each thread keep to the rows that it has in its cache.
+        is_large = source.size >= 2**15 or (source.shape[dim] > SHORT and out.size > 1)
+        if out.shape[dim] == 1 < blocks < source.shape[dim] and is_large:
+            # Summing blocks of rows first keeps the sums short, and each thread to the rows that it has in its cache.
             before, after = source.shape[:dim], source.shape[dim + 1 :]
             partial = View.fresh((*before, blocks, *out.shape[dim:]), out.dtype)
             self._reduce(op, partial, source.reshaped((*before, blocks, source.shape[dim] // blocks, *after)))
@@ -146,7 +148,9 @@ class Tape:
 
     def _reduce(self, op: str, out: View, source: Any) -> None:
         # A long float32 sum would lose the precision that NumPy keeps by adding pairwise.
-        is_long = op == "add" and out.dtype == np.float32 and source.size > 4096 * out.size
+        steps = [step for kept, size, step in zip(out.shape, source.shape, source.strides) if kept < size]
+        terms = 2 * SHORT_ROW if source.dtype.itemsize in steps else SHORT
+        is_long = op == "add" and out.dtype == np.float32 and source.size > terms * out.size
         is_new = out.is_whole and out.buffer.kind is Kind.TEMPORARY and out.buffer not in self.written
         total = out if is_new and not is_long else View.fresh(out.shape, np.dtype(np.float64) if is_long else out.dtype)
         self.add(Step(op, (total.broadcast(source.shape),), (source,), (total.dtype,), reduces=True))

@@ -5,6 +5,7 @@ The compiler's stand-in arrays fail the `type(x) is np.ndarray` tests here, so i
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import numpy as np
 
 LARGE = 4096  # from this many elements on, a few more calls cost less than a slow loop
-SHORT = 2048  # up to this many terms, adding one after another loses little precision
+SHORT = 256  # this many float32 terms, added one after another as BLAS may do, are off by a few parts in a million
+SHORT_ROW = 8 * SHORT  # as good along contiguous memory, where each lane of a vector keeps a sum of its own
 CACHE_ELEMENTS = 2**17  # what a kernel works on at a time, so that its temporaries stay in the processor's cache
 BLOCK = 2**16  # elements whose arrays stay in the cache from one NumPy call to the next
 _ALL = slice(None)
@@ -64,15 +66,24 @@ def sum_by_products(x: Any, dims: tuple[int, ...]) -> Any:
 
 def _sum_middle(x: Any) -> Any:
     before, terms, after = x.shape
-    if terms > SHORT:  # sums of short sums stay accurate
-        whole = terms - terms % 256
-        partial = _ones_times(x[:, :whole].reshape(before, -1, 256, after))
-        return _sum_middle(partial) + _ones_times(x[:, whole:])
+    if terms <= (SHORT_ROW if after == 1 else SHORT):
+        return _ones_times(x)
+    while terms > 32:  # sums of short sums stay accurate: one product adds 32 slabs
+        whole = terms - terms % 32
+        partial = _ones_times(x[:, :whole].reshape(before, 32, -1)).reshape(before, -1, after)
+        if whole < terms:
+            partial[:, 0] += _ones_times(x[:, whole:])
+        x, terms = partial, whole // 32
     return _ones_times(x)
 
 
+@functools.lru_cache(maxsize=64)
+def _ones(length: int, dtype: np.dtype[Any]) -> Any:
+    return np.ones(length, dtype)
+
+
 def _ones_times(x: Any) -> Any:
-    ones = np.ones(x.shape[-2], x.dtype)
+    ones = _ones(x.shape[-2], x.dtype)
     return (x[..., 0] @ ones)[..., None] if x.shape[-1] == 1 else ones @ x
 
 

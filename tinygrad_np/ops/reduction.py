@@ -27,7 +27,7 @@ from .arguments import (
     titled,
 )
 from .indexing import key_along, take
-from .kernels import LARGE, SHORT, row_major_copy, sum_by_products
+from .kernels import LARGE, SHORT, SHORT_ROW, row_major_copy, sum_by_products
 from .selection import keep, maximum, minimum
 from .shape import copy
 
@@ -52,22 +52,26 @@ def count(shape: Shape, dims: Shape) -> int:
 @functools.lru_cache(maxsize=256)
 def _ones(shape: Shape, dims: Shape, keepdim: bool, dtype: dtypes.NumpyDtype) -> Any:
     """The ones that sum a matrix along one short dim, in a product; None for any other sum."""
-    if len(shape) != 2 or len(dims) != 1 or dtype.char not in "fd" or shape[dims[0]] > SHORT:
+    if len(shape) != 2 or len(dims) != 1 or dtype.char not in "fd" or shape[dims[0]] > SHORT_ROW:
         return None
     return np.ones(kept_shape(shape[::-1], dims) if keepdim else shape[dims[0]], dtype)
 
 
 def _sum(x: Any, dims: Shape, keepdim: bool) -> Any:
     ones = _ones(x.shape, dims, keepdim, x.dtype)
-    if ones is not None:  # BLAS is several times faster than a reduction over short rows
+    # BLAS is several times faster than a reduction over short rows.
+    if ones is not None and (ones.size <= SHORT or (type(x) is np.ndarray and x.strides[dims[0]] == x.itemsize)):
         return x.dot(ones) if dims[0] else ones.dot(x) if type(x) is np.ndarray else np.dot(ones, x)
     if x.size > SHORT or x.dtype.char == "e":
-        if type(x) is np.ndarray and x.dtype.char in "fd" and x.flags.c_contiguous and x.size >= 4 * LARGE and dims:
-            out = sum_by_products(x, dims)
-            return out if keepdim else out.squeeze(dims).copy()
         # NumPy adds pairwise, and so accurately, only along contiguous memory.
         pairwise = x.flags.c_contiguous and dims == tuple(range(x.ndim - len(dims), x.ndim))
-        if x.dtype.char == "e" or (x.dtype.char == "f" and not pairwise and count(x.shape, dims) > SHORT):
+        limit = SHORT if type(x) is np.ndarray else SHORT_ROW  # up to here, the compiler has a quicker way
+        is_long = not pairwise and count(x.shape, dims) > limit
+        is_plain = type(x) is np.ndarray and x.dtype.char in "fd" and x.flags.c_contiguous
+        if is_plain and dims and (is_long or x.size >= 4 * LARGE):
+            out = sum_by_products(x, dims)
+            return out if keepdim else out.squeeze(dims).copy()
+        if x.dtype.char == "e" or (x.dtype.char == "f" and is_long):
             return x.sum(dims, np.float64, keepdims=keepdim).astype(x.dtype, order="C")
     return dense(np.add.reduce(x, dims, x.dtype, keepdims=keepdim))  # type: ignore[call-overload]
 
@@ -121,7 +125,8 @@ def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: dtype
 
 def total_of_products(x: Array, y: Array, dims: Shape, keepdim: bool = True) -> Array:
     """The sum of x * y, for use in kernels and rules."""
-    if type(x) is np.ndarray and dims[-1:] == (x.ndim - 1,) and 16 <= x.shape[-1] <= SHORT and x.flags.c_contiguous:
+    by_rows = type(x) is np.ndarray and dims[-1:] == (x.ndim - 1,) and x.flags.c_contiguous
+    if by_rows and 16 <= x.shape[-1] <= (SHORT_ROW if y.strides[-1] == y.itemsize else SHORT):
         rows = np.vecdot(x, y)  # with no array of products
         return total(rows[..., None], dims, keepdim) if dims[1:] else rows[..., None] if keepdim else rows
     return total(x * y, dims, keepdim)
