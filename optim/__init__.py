@@ -1,9 +1,6 @@
-"""`tinygrad_np.optim` under a short name: the very same modules."""
+"""`tinygrad_np.optim` under a short name."""
 
-import sys
+from tinygrad_np.optim import *  # for type checkers: `resolve` puts another module in the place of this one
+from tinygrad_np.short_names import resolve
 
-from tinygrad_np.optim import *
-
-for name, module in list(sys.modules.items()):
-    if name.split(".")[:2] == ["tinygrad_np", "optim"]:
-        sys.modules[name.removeprefix("tinygrad_np.")] = module
+resolve(__name__)

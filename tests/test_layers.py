@@ -15,7 +15,7 @@ import tinygrad_np
 LAYERS = [
     "dtypes devices extras", "core", "random", "ops", "engine printing numpy_interop linalg", "compat", "_methods",
     "_tensor", "autograd nn optim utils", "serialization distributions testing", "compiler viz", "train mlp datasets",
-    "__init__", "__main__ standin",
+    "__init__", "__main__ standin short_names",
 ]  # fmt: skip
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 ROOT = Path(tinygrad_np.__file__).parent
@@ -77,6 +77,29 @@ t.optim.Adam(model.parameters()).step()
 import nn, optim
 print(nn.MINE, optim.MINE)"""
     assert python(code, tmp_path) == "True True"
+
+
+@pytest.mark.parametrize("first", ["", "import tinygrad_np"])
+@pytest.mark.parametrize(("folder", "path"), [(".", ""), ("lib", "sys.path.append('lib')")])
+def test_a_users_own_folders_need_no_init_file(first, folder, path, tmp_path):
+    for file in "nn/functional.py", "optim/deep/rules.py":
+        (tmp_path / folder / file).parent.mkdir(parents=True)
+        (tmp_path / folder / file).write_text("MINE = True\n")
+    code = f"""
+import sys
+{first}
+{path}
+from nn import functional
+import nn, optim.deep.rules, tinygrad_np as t
+print(functional.MINE, optim.deep.rules.MINE, hasattr(nn, "Linear"), hasattr(t.nn.functional, "relu"))"""
+    assert python(code, tmp_path) == "True True False True"
+
+
+def test_a_folder_without_code_does_not_hide_the_short_names(tmp_path):
+    (tmp_path / "nn").mkdir()
+    (tmp_path / "nn" / "best.pt").touch()
+    (tmp_path / "optim").touch()
+    assert python("import nn, optim, tinygrad_np as t; print(nn is t.nn, optim is t.optim)", tmp_path) == "True True"
 
 
 def test_importing_loads_no_heavy_library(tmp_path):
