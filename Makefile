@@ -3,7 +3,7 @@ VENV ?= .venv
 BENCH ?= training.py
 BIN = $(VENV)/bin
 
-.PHONY: demo test parity stress oldest lint bench clean
+.PHONY: demo test parity stress oldest aarch64 lint bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -22,6 +22,10 @@ oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/python -m pip install -q -e . numpy==2.1.0 scipy==1.14.1 graphviz==0.20 pytest hypothesis
 	$(VENV)-oldest/bin/python -m pytest -q -m "not extras"
+
+# Another processor has another BLAS and other generated code. This emulates one, on Debian 12 for x86-64.
+aarch64:
+	PYTHON=$(PYTHON) .ci/aarch64-python -m pytest -q tests/test_kernels.py tests/test_stability.py tests/test_compile_kernels.py
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
