@@ -324,16 +324,19 @@ class Guard:
         )
         wanted = {*members, *slots} if self._reflects else set(self._named if is_plain else self._named_anywhere)
         if isinstance(value, Module):
-            wanted = wanted.union(*value._names.values(), getattr(value, "_settings", ())) - {"_names", "_settings"}
+            wanted = wanted.union(*value._tg_names.values(), getattr(value, "_tg_settings", ())) - {
+                "_tg_names",
+                "_tg_settings",
+            }
             if "training" in wanted:
                 self.modules.append(value)
                 wanted.remove("training")
-            if len(children := value._names["module"]) > 1:
+            if len(children := value._tg_names["module"]) > 1:
                 self.checks.append((f"[*{self.constant(children)}] == {list(children)}", f"the order of {label}"))
         if isinstance(value, Optimizer):
             if type(value).step is Optimizer.step and "state" not in self._named:
                 self._optimizer_state.update(id(each) for own in value.state.values() for each in (own, *own.values()))
-            wanted -= {"_packs", "_has_stepped", "defaults"} - self._named
+            wanted -= {"_tg_packs", "_opt_called", "defaults"} - self._named
             if "param_groups" not in self._named:  # the settings in the groups are read at each replay
                 for group in value.param_groups:
                     self._seen.add(id(group))

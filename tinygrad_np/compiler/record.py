@@ -99,7 +99,7 @@ class Recorder:
             self.watcher.object_to(f"it has over {MAX_STEPS:,} steps")
         if self.watcher.obstacle:
             return QUIET.copy().run(kernel, *args)
-        code = type(args[0]).update if kernel is step_pack else kernel
+        code = type(args[0])._tg_update if kernel is step_pack else kernel
         with hooked(self.watcher, QUIET.copy, watching=is_users(getattr(code, "__module__", None) or "numpy")):
             try:
                 return QUIET.copy().run(self._step if kernel is step_pack else self._record, kernel, *args)
@@ -140,10 +140,10 @@ class Recorder:
 
     def _step(self, _: Any, optimizer: Optimizer, group: Group, pack: Pack) -> None:
         """Traces the optimizer's own `descend`, with settings that can change later."""
-        settings = np.array(optimizer._advance(group, pack.counts), float)
+        settings = np.array(optimizer._tg_advance(group, pack.counts), float)
         self.tape.register(settings, Kind.PORT)
         self.optimizer_steps.append(OptimizerStep(optimizer, group, pack, self.tape.view(settings), dict(group)))
-        tracer, update = Tracer(self.tape), type(optimizer).update
+        tracer, update = Tracer(self.tape), type(optimizer)._tg_update
         numbers = [Traced(tracer, settings[at, ...], weak=True) for at in range(len(settings))]
         try:
             for param, rows in _pieces(pack.params):

@@ -90,7 +90,7 @@ class Replay:
             *(f"{name(module)}.training is {mode}" for module, mode in recording.old_modes.items()),
             *(f"{name(step.pack)}.read_counts()" for step in recording.optimizer_steps),
             *(
-                f"[*{name(step.optimizer)}.buffers({name(step.group)})] == {list(step.pack.buffers)}"
+                f"[*{name(step.optimizer)}._tg_buffers({name(step.group)})] == {list(step.pack.buffers)}"
                 for step in recording.optimizer_steps
             ),
         )
@@ -135,7 +135,7 @@ class Replay:
     def _run(self) -> bool:
         """Runs the program. If it stops, no step is counted and the random state goes back."""
         for optimizer, group, pack, write, memory in self.optimizer_steps:
-            write(memory, 0, *optimizer._advance(group, pack.counts))
+            write(memory, 0, *optimizer._tg_advance(group, pack.counts))
         generators = self.generators and [generator_state(each) for each in self.generators]
         streams = self.fast_streams and [each.state for each in self.fast_streams]
         if self.program.run():

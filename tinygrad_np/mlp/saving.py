@@ -45,7 +45,7 @@ def _training_state(optimizer: Any, scheduler: Any) -> Any:
     """None if either holds code, which a file can't: then the loaded model asks to be compiled again."""
     if type(optimizer) not in OPTIMIZERS.values():
         return None
-    if scheduler and (type(scheduler) not in _SCHEDULERS.values() or any(map(vars(scheduler).get, scheduler._code))):
+    if scheduler and (type(scheduler) not in _SCHEDULERS.values() or any(map(vars(scheduler).get, scheduler._tg_code))):
         return None
     return [each and (type(each).__name__, each.state_dict()) for each in (optimizer, scheduler)]
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..core import Array
-from .optimizer import Counts, Group, Optimizer, Params, blend, blend_square, defaults_from, over_root
+from .optimizer import Counts, Group, Params, Standard, blend, blend_square, defaults_from, over_root
 
 __all__ = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam"]
 
@@ -25,9 +26,11 @@ def _advance_moments(grad: Array, beta1: float, beta2: float, exp_avg: Array, ex
     blend_square(exp_avg_sq, grad, beta2)
 
 
-class _Moments(Optimizer):
+class _Moments(Standard):
+    _tg_decouples = True
+
     def buffers(self, group: Group) -> dict[str, float]:
-        return {"exp_avg": 0, "exp_avg_sq": 0} | ({"max_exp_avg_sq": 0} if group.get("amsgrad") else {})
+        return {"exp_avg": 0, "exp_avg_sq": 0}
 
 
 class Adam(_Moments):
@@ -40,6 +43,9 @@ class Adam(_Moments):
         decoupled_weight_decay: bool = False,
     ) -> None:  # fmt: skip
         super().__init__(params, defaults_from(locals()))
+
+    def buffers(self, group: Group) -> dict[str, float]:
+        return super().buffers(group) | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
 
     def coefficients(self, group: Group, counts: Counts) -> tuple[float, ...]:
         first, second = _corrections(group, counts)
@@ -66,8 +72,13 @@ class AdamW(Adam):
     ) -> None:  # fmt: skip
         super().__init__(params, **defaults_from(locals()), decoupled_weight_decay=True)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:  # the state may be an Adam's
+            group["decoupled_weight_decay"] = True
 
-class Adamax(Optimizer):
+
+class Adamax(Standard):
     """Adam that divides by a decaying maximum of the gradient's size."""
 
     def __init__(

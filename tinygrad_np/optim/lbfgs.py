@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .._tensor import Tensor
 from ..core.modes import enable_grad, no_grad
+from ..core.overrides import refuses_overrides
 from ..ops.shape import cat
 from .optimizer import Optimizer, Params
 
@@ -80,6 +81,7 @@ def _largest(x: Tensor) -> float:
     return float(x.abs().max())
 
 
+@refuses_overrides("_gather_flat_grad", "_add_grad", "_clone_param", "_set_param", "_directional_evaluate", "_numel")
 class LBFGS(Optimizer):
     """A quasi-Newton method for full-batch problems. `step` needs a closure, which it calls many times."""
 
@@ -111,36 +113,36 @@ class LBFGS(Optimizer):
         group = self.param_groups[0]
         if group["line_search_fn"] not in (None, "strong_wolfe"):
             raise RuntimeError(f"line_search_fn must be None or 'strong_wolfe', got {group['line_search_fn']!r}")
-        self._has_stepped = True
+        self._opt_called = True
         state, tolerance = self.state[group["params"][0]], group["tolerance_change"]
         limit = state.setdefault("func_evals", 0) + group["max_eval"]
         state.setdefault("n_iter", 0)
-        first_loss, grad = self._evaluate(closure)
+        first_loss, grad = self.__evaluate(closure)
         loss = float(first_loss)
 
         for remaining in reversed(range(group["max_iter"])):
             if _largest(grad) <= group["tolerance_grad"]:
                 break
             state["n_iter"] += 1
-            direction = self._direction(state, grad, group["history_size"])
+            direction = self.__direction(state, grad, group["history_size"])
             t = float(group["lr"]) * (min(1.0, 1 / float(grad.abs().sum())) if state["n_iter"] == 1 else 1)
             state.update(d=direction, t=t, prev_flat_grad=grad, prev_loss=loss)
             start = Trial(0.0, loss, float(grad.dot(direction)), grad)
             if start.slope > -tolerance:
                 break
             if group["line_search_fn"]:
-                t, loss, _, grad = self._search(closure, start, t, direction, limit - state["func_evals"])
+                t, loss, _, grad = self.__search(closure, start, t, direction, limit - state["func_evals"])
                 state["t"] = t
-            self._move(t, direction)
+            self.__move(t, direction)
             if remaining and not group["line_search_fn"]:
-                found, grad = self._evaluate(closure)
+                found, grad = self.__evaluate(closure)
                 loss = float(found)
             has_stalled = _largest(direction * t) <= tolerance or abs(loss - start.loss) < tolerance
             if has_stalled or state["func_evals"] >= limit:
                 break
         return first_loss
 
-    def _evaluate(self, closure: Callable[[], Any]) -> tuple[Any, Tensor]:
+    def __evaluate(self, closure: Callable[[], Any]) -> tuple[Any, Tensor]:
         """The loss, and all the gradients as one vector."""
         params = self.param_groups[0]["params"]
         with enable_grad():
@@ -148,17 +150,17 @@ class LBFGS(Optimizer):
         self.state[params[0]]["func_evals"] += 1
         return loss, cat([p.new_zeros(p.numel()) if p.grad is None else p.grad.reshape(-1) for p in params])
 
-    def _move(self, t: float, direction: Tensor) -> None:
+    def __move(self, t: float, direction: Tensor) -> None:
         params = self.param_groups[0]["params"]
         for param, part in zip(params, (direction * t).split([param.numel() for param in params])):
             param.add_(part.view_as(param))
 
-    def _search(self, closure: Callable[[], Any], start: Trial, t: float, direction: Tensor, budget: int) -> Trial:
+    def __search(self, closure: Callable[[], Any], start: Trial, t: float, direction: Tensor, budget: int) -> Trial:
         origin = [(param, param.clone()) for param in self.param_groups[0]["params"]]
 
         def evaluate(t: float) -> Trial:
-            self._move(t, direction)
-            loss, grad = self._evaluate(closure)
+            self.__move(t, direction)
+            loss, grad = self.__evaluate(closure)
             for param, value in origin:
                 param.copy_(value)
             return Trial(t, float(loss), float(grad.dot(direction)), grad)
@@ -166,7 +168,7 @@ class LBFGS(Optimizer):
         return _strong_wolfe(evaluate, start, t, _largest(direction), budget)
 
     @staticmethod
-    def _direction(state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor:
+    def __direction(state: dict[str, Any], grad: Tensor, history_size: int) -> Tensor:
         """Remembers how the last step changed the gradient, and applies the history's inverse Hessian."""
         if state["n_iter"] == 1:
             state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1.0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import itertools
 import operator
 import warnings
@@ -15,6 +16,7 @@ import numpy as np
 from .._tensor import Tensor
 from ..core import Array, run, wrap
 from ..core.modes import enable_grad
+from ..core.overrides import refuses_overrides
 from ..ops.arguments import refuse
 from ..ops.creation import tensor
 from ..ops.inplace import clear_grads
@@ -23,6 +25,11 @@ from .pack import Pack
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]] | None
 Counts = dict[str, float]
+# The settings that old state dicts lack, with the values that give the old behaviour.
+_ADDED_LATER = {"momentum": 0, "foreach": None, "fused": None} | dict.fromkeys(
+    ("nesterov", "centered", "amsgrad", "maximize", "capturable", "differentiable", "decoupled_weight_decay"), False
+)
+_RULE = {"buffers": ["self", "group"], "coefficients": ["self", "group", "counts"], "update": ["grad"]}
 
 
 def defaults_from(arguments: dict[str, Any]) -> Group:
@@ -39,6 +46,7 @@ def defaults_from(arguments: dict[str, Any]) -> Group:
     return settings
 
 
+@refuses_overrides("_optimizer_step_code", "_patch_step_function", "profile_hook_step")
 class Optimizer:
     """Define `buffers`, `coefficients` and `update`, or override `step` as you would in PyTorch.
 
@@ -46,6 +54,19 @@ class Optimizer:
     """
 
     counters: ClassVar[Counts] = {"step": 0.0}  # the numbers kept for each parameter, with their first values
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Keeps the class's rule under names of our own, which leaves `update` and the rest free for other uses.
+
+        Once there is a rule, only a method with the same parameters replaces a part of it.
+        """
+        super().__init_subclass__(**kwargs)
+        is_first = cls._tg_update is Optimizer._tg_update
+        parts = [name for name in _RULE if hasattr(cls, name) and (is_first or _has_parameters_of_rule(cls, name))]
+        if isinstance(cls.counters, dict) and (is_first or not vars(cls).keys().isdisjoint(parts)):
+            parts.append("counters")
+        for name in parts:
+            setattr(cls, f"_tg_{name}", inspect.getattr_static(cls, name))
 
     def __init__(self, params: Params, defaults: Group) -> None:
         if isinstance(params, Tensor):
@@ -55,8 +76,8 @@ class Optimizer:
         self.defaults = defaults
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[Group] = []
-        self._packs: dict[int, tuple[list[Any], list[Pack]]] = {}
-        self._has_stepped = False
+        self._tg_packs: dict[int, tuple[list[Any], list[Pack]]] = {}
+        self._opt_called = False  # whether it has taken a step
         listed: list[Any] = list(params or ())
         if params is not None and not listed:
             raise ValueError("optimizer got an empty parameter list")
@@ -73,7 +94,12 @@ class Optimizer:
 
     # update(grad, *coefficients, **buffers) advances the buffers in place, and returns the direction to step
     # against. It must work element by element: it gets many parameters at once, or a part of one.
-    update: ClassVar[Callable[..., Array]]
+    @staticmethod
+    def _tg_update(*args: Any, **kwargs: Any) -> Array:
+        raise NotImplementedError("an optimizer must define step() or update()")
+
+    _tg_buffers, _tg_coefficients, _tg_counters = buffers, coefficients, counters
+    _tg_decouples = True  # whether `decoupled_weight_decay` means anything to it
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. `closure` recomputes the loss, which is then returned."""
@@ -85,65 +111,75 @@ class Optimizer:
             raise RuntimeError(
                 f"this optimizer has no parameters: create it as {type(self).__name__}(model.parameters())"
             )
-        self._has_stepped = True
+        self._opt_called = True
         for position, group in enumerate(self.param_groups):
-            for pack in self._packed(position, group):
+            for pack in self.__packed(position, group):
                 run(step_pack, self, group, pack)
                 for param in pack.params:
                     param._counter[0] += 1
         return loss
 
-    def _advance(self, group: Group, counts: Counts) -> tuple[float, ...]:
+    def _tg_advance(self, group: Group, counts: Counts) -> tuple[float, ...]:
         """Counts a step, and returns the settings of `descend` for it."""
         counts["step"] += 1
         decay, shrink = float(group.get("weight_decay", 0)), 0.0
-        if group.get("decoupled_weight_decay"):
+        if group.get("decoupled_weight_decay") and self._tg_decouples:
             decay, shrink = 0.0, decay * float(group["lr"])
-        return group.get("maximize", False), decay, shrink, *map(float, self.coefficients(group, counts))
+        return group.get("maximize", False), decay, shrink, *map(float, self._tg_coefficients(group, counts))
 
-    def _packed(self, position: int, group: Group) -> Iterable[Pack]:
+    def __packed(self, position: int, group: Group) -> Iterable[Pack]:
         """The group's parameters that have gradients, in packs. They are repacked whenever anything has changed."""
-        params, buffers = [param for param in group["params"] if param._grad is not None], self.buffers(group)
-        layout, packs = self._packs.get(position, ([], []))
-        current = self._layout(params, buffers)
+        params, buffers = [param for param in group["params"] if param._grad is not None], self._tg_buffers(group)
+        layout, packs = self._tg_packs.get(position, ([], []))
+        current = self.__layout(params, buffers)
         if (
             len(current) == len(layout)
             and all(map(operator.is_, current, layout))
             and all(map(Pack.read_counts, packs))
         ):
             return packs
-        uses = Counter(params)
-        if len(uses) < len(params):  # as in PyTorch, one that is listed twice takes two steps, one after the other
-            rounds = ([param for param in uses if uses[param] > done] for done in range(max(uses.values())))
-            return (pack for members in rounds for pack in self._pack(members, buffers))
-        packs = self._pack(params, buffers)
-        self._packs[position] = self._layout(params, buffers), packs
+        if len(uses := Counter(params)) < len(params):
+            return self.__rounds(uses, buffers)
+        packs = self._tg_pack(params, buffers)
+        self._tg_packs[position] = self.__layout(params, buffers), packs
         return packs
 
-    def _pack(self, params: list[Tensor], buffers: dict[str, float]) -> list[Pack]:
+    def __rounds(self, uses: Counter[Tensor], buffers: dict[str, float]) -> Iterable[Pack]:
+        """As in PyTorch, a parameter that is listed twice takes two steps, and SGD's first momentum starts in both."""
+        starts = "momentum_buffer" in buffers and not self._tg_counters
+        fresh = {param for param in uses if starts and self.state[param].get("momentum_buffer") is None}
+        for done in range(max(uses.values())):
+            members = [param for param in uses if uses[param] > done]
+            for param in fresh.intersection(members):
+                self.state[param]["momentum_buffer"] = None
+            yield from self._tg_pack(members, buffers)
+
+    def _tg_pack(self, params: list[Tensor], buffers: dict[str, float]) -> list[Pack]:
         alike: defaultdict[tuple[Any, ...], list[Tensor]] = defaultdict(list)
         for param in params:
-            is_new = self._fill_state(param, buffers)
-            counts = [self.state[param][name]._array.item() for name in self.counters]
+            is_new = self._tg_fill_state(param, buffers)
+            counts = [self.state[param][name]._array.item() for name in self._tg_counters]
             arrays = [self.state[param][name]._array for name in buffers]
             # What is flat already stays put. New state is read-only, and has no home yet.
             homes = [each.flags.writeable and id(each.base) for each in arrays]
             alike[is_new, param.dtype, *counts, *homes].append(param)
         packs = []
         for (is_new, *_), members in alike.items():
-            packs.append(Pack(members, [self.state.get(each, {}) for each in members], [*buffers], [*self.counters]))
+            packs.append(
+                Pack(members, [self.state.get(each, {}) for each in members], [*buffers], [*self._tg_counters])
+            )
             packs[-1].counts.setdefault("step", 0 if is_new else 1)  # with no counter, this much is still known
         return packs
 
-    def _layout(self, params: list[Tensor], buffers: dict[str, float]) -> list[Any]:
+    def __layout(self, params: list[Tensor], buffers: dict[str, float]) -> list[Any]:
         """The objects that the packs were made from."""
-        states = map(self.state.__getitem__, params) if buffers or self.counters else ()
+        states = map(self.state.__getitem__, params) if buffers or self._tg_counters else ()
         values = [*params, *itertools.chain.from_iterable(map(dict.values, states))]
         return [*buffers, *params, *map(getattr, values, itertools.repeat("_array"), values)]
 
-    def _fill_state(self, param: Tensor, buffers: dict[str, float]) -> bool:
+    def _tg_fill_state(self, param: Tensor, buffers: dict[str, float]) -> bool:
         """Creates whatever state `param` lacks, and says whether a buffer was among it."""
-        for name, start in self.counters.items():
+        for name, start in self._tg_counters.items():
             if not isinstance(count := self.state[param].get(name, start), Tensor):
                 self.state[param][name] = tensor(float(count))
         missing = [name for name in buffers if self.state[param].get(name) is None]
@@ -186,7 +222,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with numbers in place of parameters. The tensors are shared, not copied."""
-        params = dict.fromkeys(param for group in self.param_groups for param in group["params"])
+        params = [param for group in self.param_groups for param in group["params"]]
         numbers = {param: number for number, param in enumerate(params)}
         return {
             "state": {numbers.get(key, key): value for key, value in self.state.items()},
@@ -206,18 +242,24 @@ class Optimizer:
         params: dict[Any, Tensor] = {}
         for theirs, ours in zip(saved["param_groups"], self.param_groups):
             params.update(zip(theirs["params"], ours["params"]))
-            ours.update(theirs, params=ours["params"])
-        self.state = defaultdict(dict, {params.get(key, key): value for key, value in saved["state"].items()})
-        for param in params.values():
-            for name, value in self.state.get(param, {}).items():
-                if name != "step" and isinstance(value, Tensor) and value.is_floating_point():
-                    self.state[param][name] = value if name in self.counters else value.to(param.dtype)
+            theirs["params"] = ours["params"]
+            if "param_names" in ours:
+                theirs.setdefault("param_names", ours["param_names"])
+        state = defaultdict[Any, Any](dict)
+        for key, value in saved["state"].items():
+            state[params.get(key, key)] = (
+                _cast(value, params[key], {"step", *self._tg_counters}) if key in params else value
+            )
+        self.__setstate__({"state": state, "param_groups": list(saved["param_groups"])})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_packs": {}}
+        return {**vars(self), "_tg_packs": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _tg_packs={})
+        vars(self).setdefault("_opt_called", False)
+        if state.get("_has_stepped") is not None and state.get("_packs") == {}:  # pickled by release c07ae4e
+            self._opt_called, _ = vars(self).pop("_has_stepped"), vars(self).pop("_packs")
 
     def __repr__(self) -> str:
         groups = [
@@ -228,8 +270,50 @@ class Optimizer:
         return f"{type(self).__name__} ({''.join(groups)})"
 
 
+@refuses_overrides("_init_group")
+class Standard(Optimizer):
+    """The optimizers that PyTorch has too. They read its state dicts, old ones included."""
+
+    _tg_decouples = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for group in self.param_groups:
+            group.update(
+                {name: off for name, off in _ADDED_LATER.items() if name in self.defaults and name not in group}
+            )
+            for own in filter(None, map(self.state.get, group["params"])):
+                counts = {name: own[name] for name in self._tg_counters if name in own}
+                own.update({name: tensor(float(each)) for name, each in counts.items() if not isinstance(each, Tensor)})
+
+    def _tg_fill_state(self, param: Tensor, buffers: dict[str, float]) -> bool:
+        needed = {*self._tg_counters, *buffers} - {
+            "momentum_buffer",
+            "grad_avg",
+            "max_exp_avg_sq",
+        }  # these may start late
+        missing = needed - self.state.get(param, {}).keys()
+        if missing and missing != needed:
+            raise KeyError(f"the state of {type(self).__name__} lacks {sorted(missing)}: is it another optimizer's?")
+        return super()._tg_fill_state(param, buffers)
+
+
+def _has_parameters_of_rule(cls: type, name: str) -> bool:
+    code = getattr(getattr(cls, name), "__code__", None)
+    return code is not None and list(code.co_varnames[: code.co_argcount][: len(_RULE[name])]) == _RULE[name]
+
+
+def _cast(value: Any, param: Tensor, counters: set[str]) -> Any:
+    """Saved state, with its tensors in the parameter's dtype."""
+    if isinstance(value, dict):
+        return {key: each if key in counters else _cast(each, param, counters) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_cast(each, param, counters) for each in value)
+    return value.to(param.dtype) if isinstance(value, Tensor) and param.is_floating_point() else value
+
+
 def step_pack(optimizer: Optimizer, group: Group, pack: Pack) -> None:
-    pack.step(type(optimizer).update, optimizer._advance(group, pack.counts))
+    pack.step(type(optimizer)._tg_update, optimizer._tg_advance(group, pack.counts))
     pack.store_counts()
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ..core import Array
-from .optimizer import Counts, Group, Optimizer, Params, blend, blend_square, defaults_from, over_root
+from .optimizer import Counts, Group, Params, Standard, blend, blend_square, defaults_from, over_root
 
 __all__ = ["SGD", "Adadelta", "Adagrad", "RMSprop"]
 
 
-class SGD(Optimizer):
+class SGD(Standard):
     """Stochastic gradient descent, optionally with momentum."""
 
     counters = {}
@@ -39,7 +39,7 @@ class SGD(Optimizer):
         return grad + momentum * momentum_buffer if nesterov else momentum_buffer
 
 
-class Adagrad(Optimizer):
+class Adagrad(Standard):
     """Divides by the root of the sum of all squared gradients."""
 
     def __init__(
@@ -49,7 +49,7 @@ class Adagrad(Optimizer):
     ) -> None:  # fmt: skip
         super().__init__(params, defaults_from(locals()))
         for group in self.param_groups:  # PyTorch's Adagrad alone has its state from the start
-            self._pack(group["params"], self.buffers(group))
+            self._tg_pack(group["params"], self._tg_buffers(group))
 
     def buffers(self, group: Group) -> dict[str, float]:
         return {"sum": self.defaults["initial_accumulator_value"]}
@@ -63,7 +63,7 @@ class Adagrad(Optimizer):
         return over_root(grad, sum, eps)
 
 
-class RMSprop(Optimizer):
+class RMSprop(Standard):
     """Divides by the root of a moving average of squared gradients."""
 
     def __init__(
@@ -92,7 +92,7 @@ class RMSprop(Optimizer):
         return SGD.update(scaled, momentum, 0, False, momentum_buffer)
 
 
-class Adadelta(Optimizer):
+class Adadelta(Standard):
     """RMSprop, scaled by the size of its own recent steps."""
 
     def __init__(

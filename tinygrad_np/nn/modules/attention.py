@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 from ... import dtypes
 from ..._tensor import Tensor
+from ...core.overrides import refuses_overrides
 from ...devices import Device
 from ...ops.shape import cat
 from .. import functional as F
 from .. import init
 from ..functional.attention import additive_mask
+from .helpers import add_parameter
 from .linear import Linear
 from .module import Module
 
@@ -21,6 +23,7 @@ class NonDynamicallyQuantizableLinear(Linear):
     """A Linear, under the name that PyTorch prints for an attention's `out_proj`."""
 
 
+@refuses_overrides("merge_masks")
 class MultiheadAttention(Module):
     """Attention with learned projections, in `num_heads` parts. A boolean mask is True where a query may *not* look."""
 
@@ -46,13 +49,13 @@ class MultiheadAttention(Module):
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
-        joined = self.kdim == self.vdim == embed_dim
+        joined = self._qkv_same_embed_dim = self.kdim == self.vdim == embed_dim
         for letter, width in zip("qkv", (embed_dim, self.kdim, self.vdim)):
-            self._add_parameter(f"{letter}_proj_weight", (embed_dim, width), device, dtype, not joined)
-        self._add_parameter("in_proj_weight", (3 * embed_dim, embed_dim), device, dtype, joined)
-        self._add_parameter("in_proj_bias", 3 * embed_dim, device, dtype, bias)
-        self._add_parameter("bias_k", (1, 1, embed_dim), device, dtype, add_bias_kv)
-        self._add_parameter("bias_v", (1, 1, embed_dim), device, dtype, add_bias_kv)
+            add_parameter(self, f"{letter}_proj_weight", (embed_dim, width), device, dtype, not joined)
+        add_parameter(self, "in_proj_weight", (3 * embed_dim, embed_dim), device, dtype, joined)
+        add_parameter(self, "in_proj_bias", 3 * embed_dim, device, dtype, bias)
+        add_parameter(self, "bias_k", (1, 1, embed_dim), device, dtype, add_bias_kv)
+        add_parameter(self, "bias_v", (1, 1, embed_dim), device, dtype, add_bias_kv)
         self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 
@@ -65,17 +68,17 @@ class MultiheadAttention(Module):
             elif name.endswith("bias"):
                 init.zeros_(parameter)
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Sequence[Tensor]:
+    def __project(self, query: Tensor, key: Tensor, value: Tensor) -> Sequence[Tensor]:
         joined, bias = self.in_proj_weight, self.in_proj_bias
         if joined is not None and query is key is value:
             return F.linear(query, joined, bias).chunk(3, -1)
         weights = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight) if joined is None else joined.chunk(3)
         return list(map(F.linear, (query, key, value), weights, [None] * 3 if bias is None else bias.chunk(3)))
 
-    def _batch_major(self, x: Tensor) -> Tensor:
+    def __batch_major(self, x: Tensor) -> Tensor:
         return x.unsqueeze(0) if x.ndim == 2 else x if self.batch_first else x.transpose(0, 1)
 
-    def _mask(
+    def __mask(
         self, attn_mask: Tensor | None, padding: Tensor | None, q: Tensor, keys: int, batched: bool
     ) -> Tensor | None:
         """Both masks as one that adds to scores of shape (batch, head, query, key)."""
@@ -115,12 +118,12 @@ class MultiheadAttention(Module):
             raise AssertionError(f"expected widths of {self.embed_dim}, {self.kdim} and {self.vdim}, but {problem}")
         if is_causal and attn_mask is None:
             raise RuntimeError("Need attn_mask if specifying the is_causal hint; see generate_square_subsequent_mask")
-        q, k, v = map(self._batch_major, self._project(query, key, value))
+        q, k, v = map(self.__batch_major, self.__project(query, key, value))
         batch, keys, batched = len(q), k.shape[1], query.ndim == 3
         if len(k) != batch:
             raise RuntimeError(f"expected one batch size, but {problem}")
         is_causal = is_causal and key_padding_mask is None and not need_weights
-        mask = None if is_causal else self._mask(attn_mask, key_padding_mask, q, keys, batched)
+        mask = None if is_causal else self.__mask(attn_mask, key_padding_mask, q, keys, batched)
 
         extras = [(self.bias_k, self.bias_v)] if self.bias_k is not None else []  # each a further key and its value
         if self.add_zero_attn:

@@ -12,7 +12,7 @@ Values = tuple[Any, ...]
 
 
 class BackwardHook(NamedTuple):
-    """Marks a backward hook among the forward hooks. They share a dict, so that a plain call has no more to check."""
+    """How pickles of release c07ae4e mark a backward hook among the forward hooks."""
 
     hook: Callable[..., Any]
 

@@ -9,6 +9,7 @@ from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, Va
 from typing import Any, ClassVar, Self
 
 from ..._tensor import Tensor
+from ...core.overrides import refuses_overrides
 from ..parameter import Parameter
 from .members import Members
 from .module import Module
@@ -16,50 +17,52 @@ from .module import Module
 __all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
+@refuses_overrides("_get_item_by_idx", "_get_abs_string_index", "_key_to_attr")
 class _Container(Module):
-    _holds: ClassVar[str] = "module"
+    _tg_holds: ClassVar[str] = "module"
 
-    def _items(self) -> Members:
-        return Members(vars(self), self._names[self._holds])
+    def _tg_items(self) -> Members:
+        return Members(self, self._tg_holds)
 
-    def _put(self, name: str, item: Any) -> None:
-        if self._holds == "parameter" and type(item) is Tensor:
-            item = Parameter(item)
-        self._register(self._holds, name, item)
+    def _tg_put(self, name: str, item: Any) -> None:
+        if self._tg_holds == "module":
+            self.add_module(name, item)
+        else:
+            self.register_parameter(name, Parameter(item) if type(item) is Tensor else item)
 
     def __len__(self) -> int:
-        return len(self._names[self._holds])
+        return len(self._tg_names[self._tg_holds])
 
 
 class _List(_Container):
     def __iter__(self) -> Iterator[Any]:
-        return map(vars(self).__getitem__, self._names[self._holds])
+        return map(vars(self).__getitem__, self._tg_names[self._tg_holds])
 
-    def _name_at(self, index: int) -> str:
+    def __name_at(self, index: int) -> str:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"index {index} is out of range")
-        return next(itertools.islice(self._names[self._holds], operator.index(index) % len(self), None))
+        return next(itertools.islice(self._tg_names[self._tg_holds], operator.index(index) % len(self), None))
 
-    def _refill(self, items: list[Any]) -> None:
-        self._items().clear()
-        self.extend(items)
+    def __refill(self, items: list[Any]) -> None:
+        self._tg_items().clear()
+        self._tg_items().update({str(at): item for at, item in enumerate(items)})
 
     def __getitem__(self, index: int | slice) -> Any:
-        return self._slice(index) if isinstance(index, slice) else vars(self)[self._name_at(index)]
+        return self._tg_slice(index) if isinstance(index, slice) else vars(self)[self.__name_at(index)]
 
-    def _slice(self, part: slice) -> Self:
-        return type(self)(list(self)[part])  # type: ignore[call-arg]
+    def _tg_slice(self, part: slice) -> Self:
+        return type(self)(list(self)[part])
 
     def __setitem__(self, index: int, item: Any) -> None:
-        self._put(self._name_at(index), item)
+        self._tg_put(self.__name_at(index), item)
 
     def __delitem__(self, index: int | slice) -> None:
         items = list(self)
         del items[index]
-        self._refill(items)
+        self.__refill(items)
 
     def append(self, item: Any, /) -> Self:
-        self._put(str(len(self)), item)
+        self._tg_put(str(len(self)), item)
         return self
 
     def extend(self, items: Iterable[Any], /) -> Self:
@@ -68,9 +71,9 @@ class _List(_Container):
         return self
 
     def insert(self, index: int, module: Any) -> Self:
-        *items, item = self.append(module)  # appending first checks it
+        *items, item = _List.append(self, module)  # appending first checks it
         items.insert(index, item)
-        self._refill(items)
+        self.__refill(items)
         return self
 
     def pop(self, key: int | slice) -> Any:
@@ -95,8 +98,8 @@ class Sequential(_List):
             input = module(input)
         return input
 
-    def _slice(self, part: slice) -> Self:
-        return type(self)(OrderedDict(list(self._items().items())[part]))
+    def _tg_slice(self, part: slice) -> Self:
+        return type(self)(OrderedDict(list(self._tg_items().items())[part]))
 
     def __add__(self, other: Sequential) -> Sequential:
         return Sequential(*self, *other)
@@ -117,7 +120,7 @@ class ModuleList(_List):
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
 
-    def _child_lines(self) -> list[str]:
+    def _tg_child_lines(self) -> list[str]:
         lines = []
         for text, run in itertools.groupby(enumerate(self), lambda pair: repr(pair[1])):
             first, *rest = (at for at, _ in run)
@@ -132,7 +135,7 @@ def _describe(key: object, kind: object, parameter: Parameter) -> str:
 class ParameterList(_List):
     """A list whose tensors are registered as parameters."""
 
-    _holds = "parameter"
+    _tg_holds = "parameter"
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
@@ -144,34 +147,34 @@ class ParameterList(_List):
 
 class _Dict(_Container):
     def __getitem__(self, key: str) -> Any:
-        return self._items()[key]
+        return self._tg_items()[key]
 
     def __setitem__(self, key: str, item: Any) -> None:
-        self._put(key, item)
+        self._tg_put(key, item)
 
     def __delitem__(self, key: str) -> None:
-        del self._items()[key]
+        del self._tg_items()[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._items())
+        return iter(self._tg_items())
 
     def __contains__(self, key: str) -> bool:
-        return key in self._items()
+        return key in self._tg_items()
 
     def keys(self) -> KeysView[str]:
-        return self._items().keys()
+        return self._tg_items().keys()
 
     def values(self) -> ValuesView[Any]:
-        return self._items().values()
+        return self._tg_items().values()
 
     def items(self) -> ItemsView[str, Any]:
-        return self._items().items()
+        return self._tg_items().items()
 
     def pop(self, key: str) -> Any:
-        return self._items().pop(key)
+        return self._tg_items().pop(key)
 
     def clear(self) -> None:
-        self._items().clear()
+        self._tg_items().clear()
 
     def update(self, items: Any, /) -> None:
         for key, item in dict(items).items():
@@ -189,14 +192,14 @@ class ModuleDict(_Dict):
 class ParameterDict(_Dict):
     """A dict whose tensors are registered as parameters."""
 
-    _holds = "parameter"
+    _tg_holds = "parameter"
 
     def __init__(self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None) -> None:
         super().__init__()
         self.update(parameters or ())
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self._items().get(key, default)
+        return self._tg_items().get(key, default)
 
     def update(self, items: Any, /) -> None:
         """As in PyTorch, a plain dict is taken in the order of its sorted keys."""

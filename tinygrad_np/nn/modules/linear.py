@@ -15,6 +15,7 @@ from .. import functional as F
 from .. import init
 from ..functional.layers import check_probability, padding_row
 from ..parameter import Parameter
+from .helpers import add_parameter, changed, describe
 from .module import Module
 
 __all__ = ["Dropout", "Dropout1d", "Dropout2d", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
@@ -41,7 +42,7 @@ class Flatten(Module):
         return input.flatten(self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
-        return self._describe("start_dim", "end_dim")
+        return describe(self, "start_dim", "end_dim")
 
 
 class Unflatten(Module):
@@ -55,7 +56,7 @@ class Unflatten(Module):
         return input.unflatten(self.dim, self.unflattened_size)
 
     def extra_repr(self) -> str:
-        return self._describe("dim", "unflattened_size")
+        return describe(self, "dim", "unflattened_size")
 
 
 class Weighted(Module):
@@ -86,8 +87,8 @@ class Linear(Weighted):
     ) -> None:
         super().__init__()
         self.in_features, self.out_features = in_features, out_features
-        self._add_parameter("weight", (out_features, in_features), device, dtype)
-        self._add_parameter("bias", out_features, device, dtype, bias)
+        add_parameter(self, "weight", (out_features, in_features), device, dtype)
+        add_parameter(self, "bias", out_features, device, dtype, bias)
         self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
@@ -104,7 +105,7 @@ class _Dropout(Module):
         self.p, self.inplace = p, inplace
 
     def extra_repr(self) -> str:
-        return self._describe("p", "inplace")
+        return describe(self, "p", "inplace")
 
 
 class Dropout(_Dropout):
@@ -173,6 +174,9 @@ class Embedding(Module):
 
     def reset_parameters(self) -> None:
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx] = 0
 
@@ -180,5 +184,5 @@ class Embedding(Module):
         return F.embedding(input, self.weight, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
 
     def extra_repr(self) -> str:
-        changed = self._changed(padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
-        return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *changed])
+        unusual = changed(self, padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
+        return ", ".join([f"{self.num_embeddings}, {self.embedding_dim}", *unusual])

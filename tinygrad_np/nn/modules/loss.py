@@ -21,10 +21,10 @@ class _Loss(Stateless):
     def __init__(
         self, size_average: Legacy = None, reduce: Legacy = None, reduction: str = "mean", **settings: Any
     ) -> None:
-        self._configure(reduction=chosen_reduction(size_average, reduce, reduction), **settings)
+        self._tg_configure(reduction=chosen_reduction(size_average, reduce, reduction), **settings)
 
     def forward(self, input: Tensor, target: Tensor) -> Any:  # type: ignore[override]
-        return self._function(input, target, **{name: getattr(self, name) for name in self._settings})
+        return self._tg_function(input, target, **{name: getattr(self, name) for name in self._tg_settings})
 
     def extra_repr(self) -> str:
         return ""

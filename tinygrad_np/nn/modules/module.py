@@ -2,143 +2,140 @@
 
 from __future__ import annotations
 
-import copy
 import textwrap
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
 from ... import dtypes
 from ..._tensor import Tensor, conversion_target
 from ...core.hooks import RemovableHandle
 from ...core.modes import no_grad
-from ...devices import Device
+from ...core.overrides import refuses_overrides
 from ...ops.arguments import public
-from ...ops.creation import zeros
 from ...ops.inplace import clear_grads
 from ..parameter import Parameter
-from .backward_hooks import BackwardHook
 from .hooks import call_with_hooks
-from .loading import IncompatibleKeys, load_state
-from .members import Members, dotted
+from .loading import Saving
+from .members import dotted, find_member, hide_members, kind_of, members, members_property, register
+from .pickling import restoring
 
 __all__ = ["Module"]
 
 
-class Module:
+def _no_forward(self: Module, *input: Any) -> Any:
+    raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
+
+
+@refuses_overrides("_call_impl", "_get_backward_hooks", "_get_backward_pre_hooks")
+class Module(Saving):
     """Subclass this, assign layers and Parameters to attributes in `__init__`, and write `forward`."""
 
-    def __init__(self) -> None:
-        self._names: dict[str, dict[str, None]] = {"parameter": {}, "buffer": {}, "module": {}}  # ordered sets
-        self._non_persistent: set[str] = set()
-        self._forward_pre_hooks: dict[object, tuple[Callable[..., Any], bool]] = {}  # hook, with_kwargs
-        self._forward_hooks: dict[object, tuple[Any, bool, bool]] = {}  # hook, with_kwargs, always_call
-        self.training = True
+    call_super_init = False  # whether `__init__` goes on to the next base class
+    training: bool
+    _tg_names: dict[str, dict[str, None]]  # of the members of each kind, as ordered sets
+    _non_persistent_buffers_set: set[str]
+    _forward_pre_hooks: dict[object, Any]
+    _forward_hooks: dict[object, Any]
+    _backward_hooks: dict[object, Any]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__}.__init__() passed arguments to Module.__init__(), which takes none")
+        vars(self).update(
+            training=True, _tg_names={"parameter": {}, "buffer": {}, "module": {}}, _non_persistent_buffers_set=set(),
+            _forward_pre_hooks={}, _forward_hooks={}, _backward_hooks={},
+        )  # fmt: skip
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__setstate__" in vars(cls):
+            setattr(cls, "__setstate__", restoring(cls.__setstate__))  # noqa: B010
+        # A `__getattr__` slows down every attribute read, so Module has none until a subclass's turns to it.
+        lookups = [vars(base).get("__getattr__") for base in cls.__mro__]
+        if any("__getattr__" in each.__code__.co_names for each in lookups if hasattr(each, "__code__")):  # type: ignore[union-attr]
+            setattr(Module, "__getattr__", find_member)  # noqa: B010
+            if cls.__getattribute__ is object.__getattribute__:
+                setattr(cls, "__getattribute__", hide_members)  # noqa: B010
+
+    def __getstate__(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @restoring
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
     # Calling
-
-    def _no_forward(self, *input: Any) -> Any:
-        raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
     forward: Callable[..., Any] = _no_forward
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_pre_hooks or self._forward_hooks:
+        if self._forward_pre_hooks or self._forward_hooks or self._backward_hooks:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
+
+    _call_impl = __call__
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Calls `hook(module, args)` before each forward. It may return new arguments."""
-        return RemovableHandle(self._forward_pre_hooks, (hook, with_kwargs), prepend)
+        return RemovableHandle(self._forward_pre_hooks, (hook, True) if with_kwargs else hook, prepend)
 
     def register_forward_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
     ) -> RemovableHandle:
         """Calls `hook(module, args, output)` after each forward. It may return a new output."""
-        return RemovableHandle(self._forward_hooks, (hook, with_kwargs, always_call), prepend)
+        entry = (hook, with_kwargs, always_call) if with_kwargs or always_call else hook
+        return RemovableHandle(self._forward_hooks, entry, prepend)
 
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` in each backward pass. It may return a new `grad_input`."""
-        return RemovableHandle(self._forward_hooks, (BackwardHook(hook), False, False), prepend)
+        return RemovableHandle(self._backward_hooks, hook, prepend)
 
     # Members
 
-    @property
-    def _parameters(self) -> Members:
-        return Members(vars(self), self._names["parameter"])
-
-    @property
-    def _buffers(self) -> Members:
-        return Members(vars(self), self._names["buffer"])
-
-    @property
-    def _modules(self) -> Members:
-        return Members(vars(self), self._names["module"])
-
-    def _kind_of(self, name: str) -> str | None:
-        return next((kind for kind, names in vars(self).get("_names", {}).items() if name in names), None)
-
-    def _register(self, kind: str, name: str, value: Any) -> None:
-        if "_names" not in vars(self):
-            raise AttributeError(f"cannot assign {kind} before Module.__init__() call")
-        if not isinstance(name, str):
-            raise TypeError(f"{kind} name should be a string, got {type(name).__name__}")
-        if not name or "." in name:
-            raise KeyError(f"{kind} name can't be empty or contain a dot, got {name!r}")
-        if hasattr(self, name) and name not in self._names[kind]:
-            raise KeyError(f"attribute {name!r} already exists")
-        expected = {"parameter": Parameter, "buffer": Tensor, "module": Module}[kind]
-        if value is not None and not isinstance(value, expected):
-            raise TypeError(
-                f"cannot assign {type(value).__name__} as {kind} {name!r} ({expected.__name__} or None expected)"
-            )
-        self._names[kind][name], vars(self)[name] = None, value
+    _parameters, _buffers, _modules = map(members_property, ("parameter", "buffer", "module"))
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Adds a parameter, as assigning one to an attribute does."""
-        self._register("parameter", name, param)
-
-    def _add_parameter(
-        self, name: str, shape: Any, device: Device, dtype: dtypes.dtype | None, wanted: bool = True
-    ) -> None:
-        self.register_parameter(name, Parameter(zeros(shape, device=device, dtype=dtype)) if wanted else None)
+        register(self, "parameter", Parameter, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds state that isn't trained. A persistent buffer is part of the state dict."""
-        self._register("buffer", name, tensor)
+        register(self, "buffer", Tensor, name, tensor)
         if persistent:
-            self._non_persistent.discard(name)
+            self._non_persistent_buffers_set.discard(name)
         else:
-            self._non_persistent.add(name)
+            self._non_persistent_buffers_set.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Adds a child, as assigning one to an attribute does."""
-        self._register("module", name, module)
+        register(self, "module", Module, name, module)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        old = self._kind_of(name)
-        new = "parameter" if isinstance(value, Parameter) else None
-        if isinstance(value, Module) and old != "parameter":
-            new = "module"
-        if new and new != old and name in vars(self):
-            delattr(self, name)
-        if kind := new or old:
-            self._register(kind, name, value)
+        kind = old = kind_of(self, name)
+        if isinstance(value, Parameter):
+            kind = "parameter"
+        elif isinstance(value, Module) and old != "parameter":
+            kind = "module"
+        if kind != old and name in vars(self):
+            Module.__delattr__(self, name)
+        if kind == "parameter":
+            self.register_parameter(name, value)
+        elif kind == "module":
+            register(self, kind, Module, name, value, may_hide=True)
+        elif kind == "buffer":  # an override may know nothing of `persistent`
+            self.register_buffer(name, value, *[False] * (name in self._non_persistent_buffers_set))
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        if kind := self._kind_of(name):
-            del self._names[kind][name]
-            self._non_persistent.discard(name)
-
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _names=copy.deepcopy(self._names), _non_persistent=set(self._non_persistent))
-        return twin
+        if kind := kind_of(self, name):
+            del self._tg_names[kind][name]
+            self._non_persistent_buffers_set.discard(name)
 
     if TYPE_CHECKING:  # `register_buffer` and its like make attributes that no class declares
 
@@ -162,15 +159,19 @@ class Module:
             if remove_duplicate:
                 memo.add(self)
             yield prefix, self
-            for name in self._names["module"]:
+            for name in self._tg_names["module"]:
                 if (child := vars(self)[name]) is not None:
                     yield from child.named_modules(memo, dotted(prefix, name), remove_duplicate)
 
-    def _named(self, kind: str, prefix: str, recurse: bool, remove_duplicate: bool) -> Iterator[tuple[str, Any]]:
+    def _named_members(
+        self, get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]], prefix: str = "", recurse: bool = True,
+        remove_duplicate: bool = True,
+    ) -> Iterator[tuple[str, Any]]:  # fmt: skip
         seen = set()
-        for path, module in self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]:
-            for name in module._names[kind]:
-                if (member := vars(module)[name]) is not None and member not in seen:
+        tree = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
+        for path, module in tree:
+            for name, member in get_members_fn(module):
+                if member is not None and member not in seen:
                     if remove_duplicate:
                         seen.add(member)
                     yield dotted(path, name), member
@@ -178,15 +179,15 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named("parameter", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda each: members(each, "parameter"), prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named("buffer", prefix, recurse, remove_duplicate)
+        return self._named_members(lambda each: members(each, "buffer"), prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        return self._named("module", "", recurse=False, remove_duplicate=True)
+        return Module._named_members(self, lambda each: members(each, "module"), recurse=False)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
@@ -229,62 +230,41 @@ class Module:
     def zero_grad(self, set_to_none: bool = True) -> None:
         clear_grads(self.parameters(), set_to_none)
 
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Puts each parameter, gradient and buffer through `fn`. All conversions come here."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with no_grad():
+            for _, parameter in members(self, "parameter"):
+                for tensor in () if parameter is None else (parameter, parameter._grad):
+                    if tensor is not None:
+                        tensor.data = fn(tensor)
+        vars(self).update({name: fn(each) for name, each in members(self, "buffer") if each is not None})
+        return self
+
     @public
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Converts the floating-point parameters and buffers to a dtype, in place."""
         dtype, _ = conversion_target(*args, **kwargs)
-        if dtype is None:
-            return self
-        if dtypes.to_numpy_dtype(dtype).kind != "f":
+        if dtype is not None and dtypes.to_numpy_dtype(dtype).kind != "f":
             raise TypeError(f"nn.Module.to only accepts floating point dtypes, got {dtype}")
-        for parameter in self.parameters():
-            for tensor in (parameter, parameter._grad):
-                if tensor is not None and tensor.is_floating_point():
-                    tensor.data = tensor.data.to(dtype)
-        for module in self.modules():
-            for name, buffer in module._buffers.items():
-                if buffer is not None and buffer.is_floating_point():
-                    setattr(module, name, buffer.to(dtype))
-        return self
+        return self._apply(lambda each: each.to(dtype=dtype) if each.is_floating_point() else each)
 
     def cpu(self) -> Self:
-        return self
+        return Module.to(self)
 
     def cuda(self, device: object = None) -> Self:
         """Raises: there is only the CPU."""
-        return self.to("cuda")
+        return Module.to(self, "cuda")
 
     def half(self) -> Self:
-        return self.to(dtypes.float16)
+        return Module.to(self, dtypes.float16)
 
     def float(self) -> Self:
-        return self.to(dtypes.float32)
+        return Module.to(self, dtypes.float32)
 
     def double(self) -> Self:
-        return self.to(dtypes.float64)
-
-    # Saving
-
-    def _own_state(self) -> dict[str, Tensor]:
-        members = {**self._parameters, **self._buffers}
-        return {name: each for name, each in members.items() if each is not None and name not in self._non_persistent}
-
-    def state_dict(self, *, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> dict[str, Any]:
-        """The parameters and persistent buffers by name. They share memory with the module."""
-        state: dict[str, Any] = OrderedDict() if destination is None else destination
-        for name, tensor in self._own_state().items():
-            state[prefix + name] = tensor if keep_vars else tensor.detach()
-        for name, child in self._modules.items():
-            if child is not None:
-                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return state
-
-    @no_grad()
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
-    ) -> IncompatibleKeys:
-        """Copies values in by name. If any of them doesn't fit, nothing changes."""
-        return load_state(self, state_dict, strict, assign)
+        return Module.to(self, dtypes.float64)
 
     # Printing
 
@@ -292,19 +272,15 @@ class Module:
         """The settings that `repr` shows."""
         return ""
 
-    def _describe(self, *attributes: str) -> str:
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in attributes)
+    def _get_name(self) -> str:
+        return type(self).__name__
 
-    def _changed(self, **defaults: Any) -> list[str]:
-        found = {name: getattr(self, name, usual) for name, usual in defaults.items()}
-        return [f"{name}={value}" for name, value in found.items() if value != defaults[name]]
-
-    def _child_lines(self) -> list[str]:
-        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+    def _tg_child_lines(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in members(self, "module")]
 
     def __repr__(self) -> str:
-        settings, children = self.extra_repr(), self._child_lines()
+        settings, children = self.extra_repr(), self._tg_child_lines()
         if not children and "\n" not in settings:
-            return f"{type(self).__name__}({settings})"
+            return f"{self._get_name()}({settings})"
         body = textwrap.indent("\n".join([*settings.splitlines(), *children]), "  ")
-        return f"{type(self).__name__}(\n{body}\n)"
+        return f"{self._get_name()}(\n{body}\n)"

@@ -12,7 +12,9 @@ from ...ops.arguments import integers
 from ...ops.creation import ones, tensor, zeros
 from .. import functional as F
 from .. import init
+from .helpers import add_parameter, describe
 from .linear import Weighted
+from .module import Module
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm"]
 
@@ -20,9 +22,9 @@ __all__ = ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm"]
 class _Norm(Weighted):
     """Its weight and bias start out changing nothing."""
 
-    def _add_affine(self, shape: Any, affine: bool, bias: bool, device: Device, dtype: dtypes.dtype | None) -> None:
-        self._add_parameter("weight", shape, device, dtype, affine)
-        self._add_parameter("bias", shape, device, dtype, affine and bias)
+    def _tg_add_affine(self, shape: Any, affine: bool, bias: bool, device: Device, dtype: dtypes.dtype | None) -> None:
+        add_parameter(self, "weight", shape, device, dtype, affine)
+        add_parameter(self, "bias", shape, device, dtype, affine and bias)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -32,7 +34,8 @@ class _Norm(Weighted):
 
 
 class _BatchNorm(_Norm):
-    _input_dims: ClassVar[tuple[int, ...]]
+    _tg_input_dims: ClassVar[tuple[int, ...]]
+    _version = 2  # which added `num_batches_tracked`
 
     def __init__(
         self,
@@ -52,7 +55,7 @@ class _BatchNorm(_Norm):
         self.register_buffer("running_mean", zeros(num_features, dtype=dtype) if track_running_stats else None)
         self.register_buffer("running_var", ones(num_features, dtype=dtype) if track_running_stats else None)
         self.register_buffer("num_batches_tracked", tensor(0) if track_running_stats else None)
-        self._add_affine(num_features, affine, bias, device, dtype)
+        self._tg_add_affine(num_features, affine, bias, device, dtype)
 
     def reset_running_stats(self) -> None:
         if self.track_running_stats:
@@ -64,10 +67,24 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
-    def forward(self, input: Tensor) -> Tensor:
-        if input.ndim not in self._input_dims:
-            expected = " or ".join(f"{ndim}D" for ndim in self._input_dims)
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> None:
+        if (
+            (local_metadata.get("version") or 1) < 2
+            and self.track_running_stats
+            and self.num_batches_tracked is not None
+        ):
+            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim not in self._tg_input_dims:
+            expected = " or ".join(f"{ndim}D" for ndim in self._tg_input_dims)
             raise ValueError(f"expected {expected} input (got {input.ndim}D input)")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         batches = self.num_batches_tracked if self.training and self.track_running_stats else None
         momentum = self.momentum or 0.0
         if self.momentum is None and batches is not None:
@@ -89,13 +106,13 @@ class _BatchNorm(_Norm):
 class BatchNorm1d(_BatchNorm):
     """Standardises each feature of an (N, C) or (N, C, L) batch, and keeps running statistics for evaluation."""
 
-    _input_dims = (2, 3)
+    _tg_input_dims = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
     """Standardises each channel of an (N, C, H, W) batch, and keeps running statistics for evaluation."""
 
-    _input_dims = (4,)
+    _tg_input_dims = (4,)
 
 
 class GroupNorm(_Norm):
@@ -116,14 +133,14 @@ class GroupNorm(_Norm):
         if num_channels % num_groups:
             raise ValueError(f"num_channels ({num_channels}) must be divisible by num_groups ({num_groups})")
         self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
-        self._add_affine(num_channels, affine, bias, device, dtype)
+        self._tg_add_affine(num_channels, affine, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         return (
-            f"{self.num_groups}, {self.num_channels}, {self._describe('eps', 'affine')}, bias={self.bias is not None}"
+            f"{self.num_groups}, {self.num_channels}, {describe(self, 'eps', 'affine')}, bias={self.bias is not None}"
         )
 
 
@@ -142,7 +159,7 @@ class LayerNorm(_Norm):
         super().__init__()
         self.normalized_shape = integers((normalized_shape,))
         self.eps, self.elementwise_affine = eps, elementwise_affine
-        self._add_affine(self.normalized_shape, elementwise_affine, bias, device, dtype)
+        self._tg_add_affine(self.normalized_shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -154,7 +171,7 @@ class LayerNorm(_Norm):
         )
 
 
-class RMSNorm(_Norm):
+class RMSNorm(Module):
     """Divides each sample by its root mean square over its last dims."""
 
     def __init__(
@@ -168,10 +185,15 @@ class RMSNorm(_Norm):
         super().__init__()
         self.normalized_shape = integers((normalized_shape,))
         self.eps, self.elementwise_affine = eps, elementwise_affine
-        self._add_affine(self.normalized_shape, elementwise_affine, False, device, dtype)
+        add_parameter(self, "weight", self.normalized_shape, device, dtype, elementwise_affine)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        if self.weight is not None:
+            init.ones_(self.weight)
 
     def forward(self, x: Tensor) -> Tensor:
         return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
 
     def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, {self._describe('eps', 'elementwise_affine')}"
+        return f"{self.normalized_shape}, {describe(self, 'eps', 'elementwise_affine')}"

@@ -13,15 +13,15 @@ __all__ = ["ReflectionPad1d", "ReflectionPad2d", "ReplicationPad1d", "Replicatio
 
 
 class _Pad(Module):
-    _dims: ClassVar[int]
-    _mode: ClassVar[str]
+    _tg_dims: ClassVar[int]
+    _tg_mode: ClassVar[str]
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
-        self.padding = repeated(padding, 2 * self._dims)
+        self.padding = repeated(padding, 2 * self._tg_dims)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode)
+        return F.pad(input, self.padding, self._tg_mode)
 
     def extra_repr(self) -> str:
         return str(self.padding)
@@ -30,34 +30,34 @@ class _Pad(Module):
 class ZeroPad1d(_Pad):
     """Pads a signal with zeros."""
 
-    _dims, _mode = 1, "constant"
+    _tg_dims, _tg_mode = 1, "constant"
 
 
 class ZeroPad2d(_Pad):
     """Pads an image with zeros."""
 
-    _dims, _mode = 2, "constant"
+    _tg_dims, _tg_mode = 2, "constant"
 
 
 class ReflectionPad1d(_Pad):
     """Pads a signal with its mirror image."""
 
-    _dims, _mode = 1, "reflect"
+    _tg_dims, _tg_mode = 1, "reflect"
 
 
 class ReflectionPad2d(_Pad):
     """Pads an image with its mirror image."""
 
-    _dims, _mode = 2, "reflect"
+    _tg_dims, _tg_mode = 2, "reflect"
 
 
 class ReplicationPad1d(_Pad):
     """Pads a signal with copies of its edge."""
 
-    _dims, _mode = 1, "replicate"
+    _tg_dims, _tg_mode = 1, "replicate"
 
 
 class ReplicationPad2d(_Pad):
     """Pads an image with copies of its edge."""
 
-    _dims, _mode = 2, "replicate"
+    _tg_dims, _tg_mode = 2, "replicate"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from .. import functional as F
 from ..functional.pooling import OutputSize
 from ..functional.spatial import Sizes, repeated
+from .helpers import describe
 from .stateless import Stateless
 
 __all__ = [
@@ -26,7 +27,7 @@ class _MaxPool(Stateless):
         ceil_mode: bool = False,
     ) -> None:
         stride = kernel_size if stride is None else stride
-        self._configure(
+        self._tg_configure(
             kernel_size=kernel_size,
             stride=stride,
             padding=padding,
@@ -36,7 +37,7 @@ class _MaxPool(Stateless):
         )
 
     def extra_repr(self) -> str:
-        return self._describe("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+        return describe(self, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
 class MaxPool1d(_MaxPool, function=F.max_pool1d): ...
@@ -47,7 +48,7 @@ class MaxPool2d(_MaxPool, function=F.max_pool2d): ...
 
 class _AvgPool(Stateless):
     def extra_repr(self) -> str:
-        return self._describe("kernel_size", "stride", "padding")
+        return describe(self, "kernel_size", "stride", "padding")
 
 
 class AvgPool1d(_AvgPool, function=F.avg_pool1d):
@@ -59,7 +60,7 @@ class AvgPool1d(_AvgPool, function=F.avg_pool1d):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        self._configure(
+        self._tg_configure(
             kernel_size=repeated(kernel_size, 1),
             stride=repeated(kernel_size if stride is None else stride, 1),
             padding=repeated(padding, 1),
@@ -78,7 +79,7 @@ class AvgPool2d(_AvgPool, function=F.avg_pool2d):
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> None:
-        self._configure(
+        self._tg_configure(
             kernel_size=kernel_size,
             stride=kernel_size if stride is None else stride,
             padding=padding,
@@ -90,7 +91,7 @@ class AvgPool2d(_AvgPool, function=F.avg_pool2d):
 
 class _AdaptiveAvgPool(Stateless):
     def __init__(self, output_size: OutputSize) -> None:
-        self._configure(output_size=output_size)
+        self._tg_configure(output_size=output_size)
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPool, function=F.adaptive_avg_pool1d): ...
@@ -101,10 +102,10 @@ class AdaptiveAvgPool2d(_AdaptiveAvgPool, function=F.adaptive_avg_pool2d): ...
 
 class _AdaptiveMaxPool(Stateless):
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
-        self._configure(output_size=output_size, return_indices=return_indices)
+        self._tg_configure(output_size=output_size, return_indices=return_indices)
 
     def extra_repr(self) -> str:
-        return self._describe("output_size")
+        return describe(self, "output_size")
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool, function=F.adaptive_max_pool1d): ...
@@ -126,7 +127,7 @@ class Upsample(Stateless, function=F.interpolate):
             scale_factor = (
                 tuple(map(float, scale_factor)) if isinstance(scale_factor, Sequence) else float(scale_factor)
             )
-        self._configure(
+        self._tg_configure(
             size=size,
             scale_factor=scale_factor,
             mode=mode,
@@ -135,4 +136,4 @@ class Upsample(Stateless, function=F.interpolate):
         )
 
     def extra_repr(self) -> str:
-        return self._describe("size" if self.scale_factor is None else "scale_factor", "mode")
+        return describe(self, "size" if self.scale_factor is None else "scale_factor", "mode")

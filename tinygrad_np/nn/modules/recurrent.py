@@ -10,6 +10,7 @@ from typing import Any
 from ... import dtypes
 from ..._tensor import Tensor
 from ...core import is_tensor
+from ...core.overrides import refuses_overrides
 from ...devices import Device
 from ...ops.arguments import require_floating, require_same_dtype
 from ...ops.shape import cat, stack
@@ -18,6 +19,7 @@ from .. import init
 from ..functional.layers import check_probability
 from ..functional.recurrent import CELLS, Recurrence, State
 from ..utils.rnn import PackedSequence
+from .helpers import add_parameter, changed
 from .module import Module
 
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
@@ -32,19 +34,20 @@ def _plain_mode(nonlinearity: str) -> str:
 
 
 class _Recurrent(Module):
-    mode: str  # a key of CELLS
+    _tg_mode: Any  # a key of CELLS
+    _tg_proj_size: Any = 0
 
-    def __init__(self, input_size: int, hidden_size: int, bias: bool, proj_size: int = 0) -> None:
+    def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
-        self.input_size, self.hidden_size, self.bias, self.proj_size = input_size, hidden_size, bias, proj_size
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
 
-    def _add_weights(self, suffix: str, inputs: int, device: Device, dtype: dtypes.dtype | None) -> None:
-        rows = CELLS[self.mode].gates * self.hidden_size
-        bias, projection = self.bias and (rows,), self.proj_size and (self.proj_size, self.hidden_size)
-        shapes = (rows, inputs), (rows, self.proj_size or self.hidden_size), bias, bias, projection
+    def _tg_add_weights(self, suffix: str, inputs: int, device: Device, dtype: dtypes.dtype | None) -> None:
+        rows = CELLS[self._tg_mode].gates * self.hidden_size
+        bias, projection = self.bias and (rows,), self._tg_proj_size and (self._tg_proj_size, self.hidden_size)
+        shapes = (rows, inputs), (rows, self._tg_proj_size or self.hidden_size), bias, bias, projection
         for name, shape in zip(_WEIGHTS, shapes):
             if shape:
-                self._add_parameter(name + suffix, shape, device, dtype)
+                add_parameter(self, name + suffix, shape, device, dtype)
 
     def reset_parameters(self) -> None:
         """Draws everything from ±1 / sqrt(hidden_size)."""
@@ -52,29 +55,37 @@ class _Recurrent(Module):
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
 
-    def _first_state(self, input: Tensor, hx: Any, *leading: int) -> State:
+    def _tg_first_state(self, input: Tensor, hx: Any, *leading: int) -> State:
         """`hx`, checked, or zeros."""
         if input.shape[-1] != self.input_size:
             raise RuntimeError(
                 f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {input.shape[-1]}"
             )
-        widths = [self.proj_size or self.hidden_size, self.hidden_size] if self.mode == "LSTM" else [self.hidden_size]
+        widths = (
+            [self._tg_proj_size or self.hidden_size, self.hidden_size]
+            if self._tg_mode == "LSTM"
+            else [self.hidden_size]
+        )
         shapes = [(*leading, width) for width in widths]
         if hx is None:
             return [input.new_zeros(shape) for shape in shapes]
-        state = [hx] if is_tensor(hx) else list(hx)
+        state = _listed(hx)
         found = [tuple(each.shape) for each in state]
         if found != shapes:
             raise RuntimeError(f"Expected hidden sizes {shapes} for an input of shape {list(input.shape)}, got {found}")
         return state
 
-    def _recurrence(self, suffix: str, input: Tensor, state: State) -> Recurrence:
+    def _tg_recurrence(self, suffix: str, input: Tensor, state: State) -> Recurrence:
         weights = [getattr(self, name + suffix, None) for name in _WEIGHTS]
         require_same_dtype(type(self).__name__, require_floating(type(self).__name__, input), *weights, *state)
-        return Recurrence(self.mode, *weights)
+        return Recurrence(self._tg_mode, *weights)
 
-    def _summary(self, **defaults: Any) -> str:
-        return ", ".join([f"{self.input_size}, {self.hidden_size}", *self._changed(**defaults)])
+    def _tg_summary(self, **defaults: Any) -> str:
+        return ", ".join([f"{self.input_size}, {self.hidden_size}", *changed(self, **defaults)])
+
+
+def _listed(hx: Any) -> State:
+    return [hx] if is_tensor(hx) else list(hx)
 
 
 def _returned(state: State) -> Any:
@@ -93,24 +104,26 @@ class _Cell(_Recurrent):
         super().__init__(input_size, hidden_size, bias)
         if not bias:
             self.bias_ih = self.bias_hh = None
-        self._add_weights("", input_size, device, dtype)
+        self._tg_add_weights("", input_size, device, dtype)
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         if input.ndim not in (1, 2):
             raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.ndim}D instead")
-        state = self._first_state(input, hx, *input.shape[:-1])
-        step = self._recurrence("", input, state).step
+        state = self._tg_first_state(input, hx, *input.shape[:-1])
+        step = self._tg_recurrence("", input, state).step
         if input.ndim == 1:
             return _returned([each[0] for each in step(input[None], [each[None] for each in state])])
         return _returned(step(input, state))
 
     def extra_repr(self) -> str:
-        return self._summary(bias=True, nonlinearity="tanh")
+        return self._tg_summary(bias=True, nonlinearity="tanh")
 
 
 class RNNCell(_Cell):
     """One step of an `RNN`."""
+
+    _tg_mode = property(lambda self: _plain_mode(self.nonlinearity))
 
     def __init__(
         self,
@@ -121,24 +134,31 @@ class RNNCell(_Cell):
         device: Device = None,
         dtype: dtypes.dtype | None = None,
     ) -> None:
-        self.mode, self.nonlinearity = _plain_mode(nonlinearity), nonlinearity
+        self.nonlinearity = nonlinearity
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
 
 class LSTMCell(_Cell):
     """One step of an `LSTM`. It takes and returns (h, c)."""
 
-    mode = "LSTM"
+    _tg_mode = "LSTM"
 
 
 class GRUCell(_Cell):
     """One step of a `GRU`."""
 
-    mode = "GRU"
+    _tg_mode = "GRU"
 
 
+@refuses_overrides(
+    "check_input", "check_hidden_size", "check_forward_args", "get_expected_hidden_size", "get_expected_cell_size",
+    "_init_flat_weights", "_update_flat_weights", "_weights_have_changed",
+)  # fmt: skip
 class _Layers(_Recurrent):
     """A stack of layers. Each runs over spans of time in which the batch has one size; a plain batch is one span."""
+
+    _tg_mode = property(lambda self: self.mode)
+    _tg_proj_size = property(lambda self: self.proj_size)
 
     def __init__(
         self,
@@ -153,7 +173,7 @@ class _Layers(_Recurrent):
         device: Device = None,
         dtype: dtypes.dtype | None = None,
     ) -> None:
-        super().__init__(input_size, hidden_size, bias, proj_size)
+        super().__init__(input_size, hidden_size, bias)
         check_probability(dropout)
         if min(input_size, hidden_size, num_layers) < 1:
             raise ValueError(f"sizes must be greater than zero, got {input_size=}, {hidden_size=} and {num_layers=}")
@@ -162,20 +182,21 @@ class _Layers(_Recurrent):
         if dropout and num_layers == 1:
             warnings.warn("dropout acts between layers, so it expects num_layers greater than 1", stacklevel=2)
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, float(dropout)
-        self.bidirectional = bidirectional
+        self.bidirectional, self.proj_size = bidirectional, proj_size
         for layer in range(num_layers):
             inputs = (proj_size or hidden_size) * (1 + bidirectional) if layer else input_size
-            for suffix in self._suffixes(layer):
-                self._add_weights(suffix, inputs, device, dtype)
+            for suffix in self.__suffixes(layer):
+                self._tg_add_weights(suffix, inputs, device, dtype)
+        self.flatten_parameters()
         self.reset_parameters()
 
-    def _suffixes(self, layer: int) -> list[str]:
+    def __suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
         """The parameters of each layer and direction."""
-        suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
+        suffixes = [suffix for layer in range(self.num_layers) for suffix in self.__suffixes(layer)]
         return [[getattr(self, name + end) for name in _WEIGHTS if hasattr(self, name + end)] for end in suffixes]
 
     def flatten_parameters(self) -> None:
@@ -183,49 +204,57 @@ class _Layers(_Recurrent):
 
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         if isinstance(input, PackedSequence):
-            return self._forward_packed(input, hx)
+            return self.__forward_packed(input, hx)
         if input.ndim not in (2, 3):
             raise ValueError(f"{type(self).__name__}: Expected input to be 2D or 3D, got {input.ndim}D instead")
         batched = input.ndim == 3
         x = input.transpose(0, 1) if self.batch_first and batched else input
         if not len(x):
             raise RuntimeError("Expected sequence length to be larger than 0 in RNN")
-        state = self._first_state(input, hx, self.num_layers * (1 + self.bidirectional), *x.shape[1:-1])
-        if batched:
-            (out,), state = self._run_layers([x], state)
-            return out.transpose(0, 1) if self.batch_first else out, _returned(state)
-        (out,), state = self._run_layers([x.unsqueeze(1)], [each.unsqueeze(1) for each in state])
-        return out.squeeze(1), _returned([each.squeeze(1) for each in state])
+        state = self._tg_first_state(input, hx, self.num_layers * (1 + self.bidirectional), *x.shape[1:-1])
+        if not batched:
+            x, state = x.unsqueeze(1), [each.unsqueeze(1) for each in state]
+        (out,), state = self.__run_layers([x], state if hx is None else self.__permuted(state, None))
+        if not batched:
+            out, state = out.squeeze(1), [each.squeeze(1) for each in state]
+        return out.transpose(0, 1) if self.batch_first and batched else out, self.permute_hidden(_returned(state), None)
 
-    def _forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
+        """The state, with its batch in another order."""
+        return hx if permutation is None else _returned([each.index_select(1, permutation) for each in _listed(hx)])
+
+    def __permuted(self, state: State, order: Tensor | None) -> State:
+        return _listed(self.permute_hidden(_returned(state), order))
+
+    def __forward_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
         data, batch_sizes, order, inverse = input
         if data.ndim != 2:
             raise RuntimeError(f"packed data must have 2 dimensions, got shape {list(data.shape)}")
         shapes = [(len(list(steps)), batch) for batch, steps in itertools.groupby(batch_sizes.tolist())]
         parts = data.split([steps * batch for steps, batch in shapes])
-        state = self._first_state(data, hx, self.num_layers * (1 + self.bidirectional), shapes[0][1])
-        spans, state = self._run_layers(
-            [part.reshape(*shape, -1) for part, shape in zip(parts, shapes)], _reordered(state, order)
-        )
-        return input._replace(data=cat([span.flatten(0, 1) for span in spans])), _returned(_reordered(state, inverse))
+        state = self._tg_first_state(data, hx, self.num_layers * (1 + self.bidirectional), shapes[0][1])
+        spans = [part.reshape(*shape, -1) for part, shape in zip(parts, shapes)]
+        spans, state = self.__run_layers(spans, state if hx is None else self.__permuted(state, order))
+        output = input._replace(data=cat([span.flatten(0, 1) for span in spans]))
+        return output, self.permute_hidden(_returned(state), inverse)
 
-    def _run_layers(self, spans: list[Tensor], first: State) -> tuple[list[Tensor], State]:
+    def __run_layers(self, spans: list[Tensor], first: State) -> tuple[list[Tensor], State]:
         last: list[State] = []
         for layer in range(self.num_layers):
             if layer:
                 spans = [F.dropout(span, self.dropout, self.training) for span in spans]
             directions = []
-            for backwards, suffix in enumerate(self._suffixes(layer)):
+            for backwards, suffix in enumerate(self.__suffixes(layer)):
                 state = [each[len(last)] for each in first]
-                outputs, state = self._run_spans(_reversed(spans) if backwards else spans, state, suffix)
+                outputs, state = self.__run_spans(_reversed(spans) if backwards else spans, state, suffix)
                 directions.append(_reversed(outputs) if backwards else outputs)
                 last.append(state)
             spans = [cat(pair, 2) for pair in zip(*directions)] if self.bidirectional else directions[0]
         return spans, [stack(each) for each in zip(*last)]
 
-    def _run_spans(self, spans: Sequence[Tensor], state: State, suffix: str) -> tuple[list[Tensor], State]:
+    def __run_spans(self, spans: Sequence[Tensor], state: State, suffix: str) -> tuple[list[Tensor], State]:
         """Sequences that a span leaves out keep their state."""
-        outputs, batch, recurrence = [], len(state[0]), self._recurrence(suffix, spans[0], state)
+        outputs, batch, recurrence = [], len(state[0]), self._tg_recurrence(suffix, spans[0], state)
         for span in spans:
             active = span.shape[1]
             output, running = recurrence.run(span, state if active == batch else [each[:active] for each in state])
@@ -234,15 +263,11 @@ class _Layers(_Recurrent):
         return outputs, state
 
     def extra_repr(self) -> str:
-        return self._summary(proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
+        return self._tg_summary(proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
 
 
 def _reversed(spans: list[Tensor]) -> list[Tensor]:
     return [span.flip(0) for span in reversed(spans)]
-
-
-def _reordered(state: State, order: Tensor | None) -> State:
-    return state if order is None else [each.index_select(1, order) for each in state]
 
 
 class RNN(_Layers):

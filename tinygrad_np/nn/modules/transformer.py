@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 
 from ... import dtypes
 from ..._tensor import Tensor
+from ...core import state
 from ...devices import Device, require_cpu
 from .. import functional as F
 from .. import init
-from ..functional.attention import causal_mask
+from ..functional.attention import additive_mask, causal_mask
+from .activation import GELU, ReLU
 from .attention import MultiheadAttention
 from .container import ModuleList
 from .linear import Dropout, Linear
@@ -33,7 +35,7 @@ Activation = str | Callable[[Tensor], Tensor]
 class _Layer(Module):
     """Attention blocks and then a feed-forward block, each with a residual connection, a norm and a dropout."""
 
-    _attentions: ClassVar[tuple[str, ...]]
+    _tg_attentions: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
@@ -53,12 +55,12 @@ class _Layer(Module):
         if isinstance(activation, str) and activation not in ("relu", "gelu"):
             raise RuntimeError(f"activation should be relu/gelu, not {activation}")
         shared: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
-        for name in self._attentions:
+        for name in self._tg_attentions:
             setattr(self, name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **shared))
         self.linear1 = Linear(d_model, dim_feedforward, **shared)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **shared)
-        blocks = range(1, len(self._attentions) + 2)
+        blocks = range(1, len(self._tg_attentions) + 2)
         for block in blocks:
             setattr(self, f"norm{block}", LayerNorm(d_model, layer_norm_eps, **shared))
         for block in blocks:
@@ -66,37 +68,43 @@ class _Layer(Module):
         self.norm_first = norm_first
         self.activation = getattr(F, activation) if isinstance(activation, str) else activation
 
-    def _residual(self, x: Tensor, norm: Module, dropout: Module, block: Callable[..., Any], *args: Any) -> Any:
-        return x + dropout(block(norm(x), *args)) if self.norm_first else norm(x + dropout(block(x, *args)))
+    def _sa_block(self, x: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False) -> Any:
+        return self.dropout1(_attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
 
-    def _attend(
-        self, x: Tensor, attention: Module, memory: Tensor | None, mask: Mask, padding: Mask, causal: bool
-    ) -> Any:
-        seen = x if memory is None else memory
-        options = {"attn_mask": mask, "key_padding_mask": padding, "is_causal": causal}
-        return attention(x, seen, seen, need_weights=False, **options)[0]
 
-    def _feed_forward(self, x: Tensor) -> Any:
-        return self.linear2(self.dropout(self.activation(self.linear1(x))))
+def _attend(attention: Module, x: Tensor, seen: Tensor, mask: Mask, padding: Mask, causal: bool) -> Any:
+    return attention(x, seen, seen, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=causal)[0]
+
+
+def _residual(layer: _Layer, x: Tensor, norm: Module, block: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return x + block(norm(x), *args, **kwargs) if layer.norm_first else norm(x + block(x, *args, **kwargs))
+
+
+def _additive(like: Tensor, *masks: Mask) -> list[Mask]:
+    """The masks as an encoder hands them on, to layers and blocks that may be a subclass's."""
+    return [None if each is None else additive_mask(each, like) for each in masks]
 
 
 class TransformerEncoderLayer(_Layer):
     """Self-attention and a feed-forward net."""
 
-    _attentions = ("self_attn",)
+    _tg_attentions = ("self_attn",)
 
     def forward(
         self, src: Tensor, src_mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool = False
     ) -> Any:
-        masks = src_mask, src_key_padding_mask, is_causal
-        x = self._residual(src, self.norm1, self.dropout1, self._attend, self.self_attn, None, *masks)
-        return self._residual(x, self.norm2, self.dropout2, self._feed_forward)
+        masks = _additive(src, src_mask, src_key_padding_mask)
+        x = _residual(self, src, self.norm1, self._sa_block, *masks, is_causal=is_causal)
+        return _residual(self, x, self.norm2, self._ff_block)
+
+    def _ff_block(self, x: Tensor) -> Any:
+        return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
 
 class TransformerDecoderLayer(_Layer):
     """Self-attention, attention to the encoder's output (`memory`), and a feed-forward net."""
 
-    _attentions = ("self_attn", "multihead_attn")
+    _tg_attentions = ("self_attn", "multihead_attn")
 
     def forward(
         self,
@@ -109,11 +117,19 @@ class TransformerDecoderLayer(_Layer):
         tgt_is_causal: bool = False,
         memory_is_causal: bool = False,
     ) -> Any:
-        masks = tgt_mask, tgt_key_padding_mask, tgt_is_causal
-        x = self._residual(tgt, self.norm1, self.dropout1, self._attend, self.self_attn, None, *masks)
-        masks = memory_mask, memory_key_padding_mask, memory_is_causal
-        x = self._residual(x, self.norm2, self.dropout2, self._attend, self.multihead_attn, memory, *masks)
-        return self._residual(x, self.norm3, self.dropout3, self._feed_forward)
+        x = _residual(self, tgt, self.norm1, self._sa_block, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
+        x = _residual(
+            self, x, self.norm2, self._mha_block, memory, memory_mask, memory_key_padding_mask, memory_is_causal
+        )
+        return _residual(self, x, self.norm3, self._ff_block)
+
+    def _mha_block(
+        self, x: Tensor, mem: Tensor, attn_mask: Mask, key_padding_mask: Mask, is_causal: bool = False
+    ) -> Any:
+        return self.dropout2(_attend(self.multihead_attn, x, mem, attn_mask, key_padding_mask, is_causal))
+
+    def _ff_block(self, x: Tensor) -> Any:
+        return self.dropout3(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
 
 class _Stack(Module):
@@ -122,14 +138,14 @@ class _Stack(Module):
         self.layers = ModuleList([copy.deepcopy(layer) for _ in range(num_layers)])
         self.num_layers, self.norm = num_layers, norm
 
-    def _run(self, x: Tensor, *args: Any, **kwargs: Any) -> Any:
-        for layer in self.layers:
-            x = layer(x, *args, **kwargs)
-        return x if self.norm is None else self.norm(x)
-
 
 class TransformerEncoder(_Stack):
-    """Copies of `encoder_layer`, one after another. The last two arguments are PyTorch's speed hints."""
+    """Copies of `encoder_layer`, one after another.
+
+    Where PyTorch would skip the padded positions in inference, they are zero before `norm`.
+    """
+
+    use_nested_tensor = mask_check = True
 
     def __init__(
         self,
@@ -140,11 +156,41 @@ class TransformerEncoder(_Stack):
         mask_check: bool = True,
     ) -> None:
         super().__init__(encoder_layer, num_layers, norm)
+        self.enable_nested_tensor = self.use_nested_tensor = enable_nested_tensor
+        self.mask_check = mask_check
 
     def forward(
         self, src: Tensor, mask: Mask = None, src_key_padding_mask: Mask = None, is_causal: bool | None = None
     ) -> Any:
-        return self._run(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
+        mask, padding = _additive(src, mask, src_key_padding_mask)
+        padded = None if mask is not None or padding is None else self.__skipped(src, padding)
+        if padded is not None:
+            (padding,) = _additive(src, padded)
+        x = src
+        for layer in self.layers:
+            x = layer(x, src_mask=mask, src_key_padding_mask=padding, is_causal=bool(is_causal))
+        x = x if padded is None else x.masked_fill(padded.unsqueeze(-1), 0)
+        return x if self.norm is None else self.norm(x)
+
+    def __skipped(self, src: Tensor, padding: Tensor) -> Mask:
+        """The positions that PyTorch leaves out, or None unless all the conditions of its fast path hold."""
+        layer = next(iter(self.layers), None)
+        if not (self.use_nested_tensor and isinstance(layer, TransformerEncoderLayer)) or layer.training:
+            return None
+        attention, activation = layer.self_attn, layer.activation
+        if not (
+            (src.ndim, padding.shape) == (3, src.shape[:2])
+            and attention.batch_first
+            and getattr(attention, "in_proj_bias", None) is not None
+            and attention.num_heads % 2 == 0
+            and not layer.norm_first
+            and (activation in (F.relu, F.gelu) or isinstance(activation, ReLU | GELU))
+            and not (state.grad_enabled and any(each.requires_grad for each in (src, *layer.parameters())))
+        ):
+            return None
+        padded = padding != 0
+        from_first = padded.cumsum(1) > 0
+        return None if self.mask_check and not padded.equal(from_first) else from_first
 
 
 class TransformerDecoder(_Stack):
@@ -164,16 +210,19 @@ class TransformerDecoder(_Stack):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Any:
-        return self._run(
-            tgt,
-            memory,
-            tgt_mask=tgt_mask,
-            memory_mask=memory_mask,
-            tgt_key_padding_mask=tgt_key_padding_mask,
-            memory_key_padding_mask=memory_key_padding_mask,
-            tgt_is_causal=bool(tgt_is_causal),
-            memory_is_causal=memory_is_causal,
-        )
+        x = tgt
+        for layer in self.layers:
+            x = layer(
+                x,
+                memory,
+                tgt_mask=tgt_mask,
+                memory_mask=memory_mask,
+                tgt_key_padding_mask=tgt_key_padding_mask,
+                memory_key_padding_mask=memory_key_padding_mask,
+                tgt_is_causal=bool(tgt_is_causal),
+                memory_is_causal=memory_is_causal,
+            )
+        return x if self.norm is None else self.norm(x)
 
 
 class Transformer(Module):
@@ -207,6 +256,9 @@ class Transformer(Module):
         self.encoder = custom_encoder or build(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
         self.decoder = custom_decoder or build(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         for parameter in self.parameters():
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)

@@ -16,7 +16,7 @@ class LRScheduler:
     """Sets the optimizer's learning rates at each `step()`. A subclass defines `get_lr()`."""
 
     _is_initial = _get_lr_called_within_step = False
-    _code: tuple[str, ...] = ()  # attributes with functions or schedulers, of which a state dict holds only the data
+    _tg_code: tuple[str, ...] = ()  # attributes with functions or schedulers, of which a state dict holds only the data
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer, self.last_epoch = optimizer, last_epoch
@@ -38,14 +38,14 @@ class LRScheduler:
         """Moves on by one step."""
         # An optimizer with a `step` of its own doesn't tell us whether that has run.
         tells = getattr(self.optimizer.step, "__func__", None) is Optimizer.step
-        if self._step_count == 1 and tells and not self.optimizer._has_stepped:
+        if self._step_count == 1 and tells and not getattr(self.optimizer, "_opt_called", False):
             message = "Detected call of `lr_scheduler.step()` before `optimizer.step()`, which skips the first rate"
             warnings.warn(message, stacklevel=2)
         warn_of_epoch(epoch)
         self._step_count += 1
-        self._go_to(epoch)
+        self._update_lr(epoch)
 
-    def _go_to(self, epoch: Any) -> None:
+    def _update_lr(self, epoch: Any = None) -> None:
         """Sets the rates of the next step or, by the closed formula if there is one, those of `epoch`."""
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         rule = self.get_lr if epoch is None else getattr(self, "_get_closed_form_lr", self.get_lr)
@@ -56,22 +56,22 @@ class LRScheduler:
             del self._get_lr_called_within_step
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
-        self._note_rates()
+        self._tg_note_rates()
 
-    def _note_rates(self) -> None:
+    def _tg_note_rates(self) -> None:
         self._last_lr: list[float] = [group["lr"] for group in self.optimizer.param_groups]
 
     def get_lr(self) -> list[float]:
         """Computes each group's rate for step `last_epoch`. To read the rates, use `get_last_lr()`."""
-        rates = [self._rate(index, group) for index, group in enumerate(self.optimizer.param_groups)]
+        rates = [self._tg_rate(index, group) for index, group in enumerate(self.optimizer.param_groups)]
         if not self._get_lr_called_within_step:
             warnings.warn("get_lr() computes rates for step(); to read them, use `get_last_lr()`", stacklevel=2)
         return rates
 
-    def _rate(self, index: int, group: Group) -> float:
+    def _tg_rate(self, index: int, group: Group) -> float:
         raise NotImplementedError(f"{type(self).__name__} must implement get_lr()")
 
-    def _base_lr(self, index: int) -> float:
+    def _tg_base_lr(self, index: int) -> float:
         require(index < len(self.base_lrs), f"param_groups[{index}] was added after the scheduler was made")
         return self.base_lrs[index]
 
@@ -82,13 +82,13 @@ class LRScheduler:
     def state_dict(self) -> dict[str, Any]:
         """The scheduler's settings and progress. The rates themselves are in the optimizer's state dict."""
         state = {name: value for name, value in vars(self).items() if name != "optimizer"}
-        return state | {name: _data_of(state[name]) for name in self._code}
+        return state | {name: _data_of(state[name]) for name in self._tg_code}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Goes on from a state that `state_dict` returned."""
-        for name in self._code:
+        for name in self._tg_code:
             _restore(getattr(self, name), state_dict[name])
-        vars(self).update({name: value for name, value in state_dict.items() if name not in self._code})
+        vars(self).update({name: value for name, value in state_dict.items() if name not in self._tg_code})
 
 
 def _data_of(code: Any) -> Any:

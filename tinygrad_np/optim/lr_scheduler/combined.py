@@ -11,7 +11,7 @@ from .plateau import ReduceLROnPlateau
 
 
 class _Combined(LRScheduler):
-    _code = ("_schedulers",)
+    _tg_code = ("_schedulers",)
 
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None) -> None:
         self._schedulers = list(schedulers)
@@ -29,12 +29,12 @@ class ChainedScheduler(_Combined):
 
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         super().__init__(schedulers, optimizer)
-        self._note_rates()
+        self._tg_note_rates()
 
     def step(self) -> None:  # type: ignore[override]
         for each in self._schedulers:
             each.step()
-        self._note_rates()
+        self._tg_note_rates()
 
 
 class SequentialLR(_Combined):
@@ -52,16 +52,16 @@ class SequentialLR(_Combined):
             group["lr"] = group["initial_lr"]
         _rewind(self)
         self._schedulers[bisect.bisect_right(milestones, 0)]._initial_step()
-        self._note_rates()
+        self._tg_note_rates()
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1
         active = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
         if self.last_epoch in self._milestones:
-            active._go_to(0)
+            active._update_lr(0)
         else:
             active.step()
-        self._note_rates()
+        self._tg_note_rates()
 
 
 def _rewind(scheduler: LRScheduler) -> None:

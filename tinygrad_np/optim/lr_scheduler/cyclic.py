@@ -37,16 +37,16 @@ class CosineAnnealingWarmRestarts(LRScheduler):
             self.T_cur = epoch % self.T_0 if self.T_mult == 1 else epoch
             while self.T_cur >= self.T_i:
                 self.T_cur, self.T_i = self.T_cur - self.T_i, self.T_i * self.T_mult
-        self._go_to(math.floor(epoch))
+        self._update_lr(math.floor(epoch))
 
-    def _rate(self, index: int, group: Group) -> float:
-        return cosine(self._base_lr(index), self.eta_min, self.T_cur / self.T_i)
+    def _tg_rate(self, index: int, group: Group) -> float:
+        return cosine(self._tg_base_lr(index), self.eta_min, self.T_cur / self.T_i)
 
 
 class _MomentumCycling(LRScheduler):
     """A schedule that can lower the momentum, or Adam's first beta, as it raises the rate."""
 
-    def _start_momentum(self, optimizer: Optimizer, lows: list[float], highs: list[float], last_epoch: int) -> None:
+    def _tg_start_momentum(self, optimizer: Optimizer, lows: list[float], highs: list[float], last_epoch: int) -> None:
         self.use_beta1 = "betas" in optimizer.defaults
         message = f"{type(optimizer).__name__} has no momentum or betas to cycle; pass cycle_momentum=False"
         require(self.use_beta1 or "momentum" in optimizer.defaults, message)
@@ -54,14 +54,14 @@ class _MomentumCycling(LRScheduler):
             for group, low, high in zip(optimizer.param_groups, lows, highs):
                 group.update(base_momentum=low, max_momentum=high)
 
-    def _set_momentum(self, group: Group, value: float) -> None:
+    def _tg_set_momentum(self, group: Group, value: float) -> None:
         group.update({"betas": (value, *group["betas"][1:])} if self.use_beta1 else {"momentum": value})
 
 
 class CyclicLR(_MomentumCycling):
     """Triangles from `base_lr` up to `max_lr` and back, whose height `mode` or `scale_fn` scales."""
 
-    _code = ("_scale_fn_custom",)
+    _tg_code = ("_scale_fn_custom",)
 
     def __init__(
         self, optimizer: Optimizer, base_lr: PerGroup, max_lr: PerGroup, step_size_up: int = 2000,
@@ -81,7 +81,7 @@ class CyclicLR(_MomentumCycling):
         if cycle_momentum:
             self.base_momentums = per_group("base_momentum", base_momentum, optimizer)
             self.max_momentums = per_group("max_momentum", max_momentum, optimizer)
-            self._start_momentum(optimizer, self.base_momentums, self.max_momentums, last_epoch)
+            self._tg_start_momentum(optimizer, self.base_momentums, self.max_momentums, last_epoch)
         if last_epoch == -1:
             for group, rate in zip(optimizer.param_groups, base_lrs):
                 group["lr"] = rate
@@ -96,13 +96,13 @@ class CyclicLR(_MomentumCycling):
             return float(self.gamma**x)
         return float(0.5 ** (x - 1)) if self.mode == "triangular2" else 1.0
 
-    def _rate(self, index: int, group: Group) -> float:
-        base = self._base_lr(index)
+    def _tg_rate(self, index: int, group: Group) -> float:
+        base = self._tg_base_lr(index)
         cycles, phase = divmod(self.last_epoch / self.total_size, 1)
         height = phase / self.step_ratio if phase <= self.step_ratio else (1 - phase) / (1 - self.step_ratio)
         height *= self.scale_fn(int(cycles) + 1 if self.scale_mode == "cycle" else self.last_epoch)
         if self.cycle_momentum:
-            self._set_momentum(group, linear(self.max_momentums[index], self.base_momentums[index], height))
+            self._tg_set_momentum(group, linear(self.max_momentums[index], self.base_momentums[index], height))
         return linear(base, self.max_lrs[index], height)
 
 
@@ -129,18 +129,18 @@ class OneCycleLR(_MomentumCycling):
         self.cycle_momentum = cycle_momentum
         if cycle_momentum:
             lows = per_group("base_momentum", base_momentum, optimizer)
-            self._start_momentum(optimizer, lows, per_group("max_momentum", max_momentum, optimizer), last_epoch)
+            self._tg_start_momentum(optimizer, lows, per_group("max_momentum", max_momentum, optimizer), last_epoch)
         if last_epoch == -1:
             for group, top in zip(optimizer.param_groups, max_lrs):
                 group.update(initial_lr=top / div_factor, max_lr=top, min_lr=top / div_factor / final_div_factor)
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, index: int, group: Group) -> float:
+    def _tg_rate(self, index: int, group: Group) -> float:
         step, corners, curve = self.last_epoch, self._corners, _CURVES[self._anneal_func_type]
         require(step <= self.total_steps, f"Tried to step {step} times, but total_steps is {self.total_steps}")
         ahead = next((at for at in range(1, len(corners)) if step <= corners[at][0]), len(corners) - 1)
         (start, start_lr, start_momentum), (end, end_lr, end_momentum) = corners[ahead - 1 : ahead + 1]
         progress = (step - start) / (end - start) if end != start else 1.0
         if self.cycle_momentum:
-            self._set_momentum(group, curve(group[start_momentum], group[end_momentum], progress))
+            self._tg_set_momentum(group, curve(group[start_momentum], group[end_momentum], progress))
         return curve(group[start_lr], group[end_lr], progress)

@@ -11,20 +11,20 @@ from .base import Group, LRScheduler, cosine, linear, per_group, require
 
 
 class _Scaling(LRScheduler):
-    """A schedule that scales the rate. `_factor` is the product of each step's `_ratio` up to `epoch`."""
+    """A schedule that scales the rate. `_tg_factor` is the product of each step's `_tg_ratio` up to `epoch`."""
 
-    def _factor(self, epoch: int) -> float:
+    def _tg_factor(self, epoch: int) -> float:
         raise NotImplementedError
 
-    def _ratio(self, epoch: int) -> float:
+    def _tg_ratio(self, epoch: int) -> float:
         raise NotImplementedError
 
-    def _rate(self, index: int, group: Group) -> float:
-        rate: float = group["lr"] * self._ratio(self.last_epoch)
+    def _tg_rate(self, index: int, group: Group) -> float:
+        rate: float = group["lr"] * self._tg_ratio(self.last_epoch)
         return rate
 
     def _get_closed_form_lr(self) -> list[float]:
-        return [base * self._factor(self.last_epoch) for base in self.base_lrs]
+        return [base * self._tg_factor(self.last_epoch) for base in self.base_lrs]
 
 
 class StepLR(_Scaling):
@@ -34,10 +34,10 @@ class StepLR(_Scaling):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tg_factor(self, epoch: int) -> float:
         return self.gamma ** (epoch // self.step_size)
 
-    def _ratio(self, epoch: int) -> float:
+    def _tg_ratio(self, epoch: int) -> float:
         return self.gamma if epoch and epoch % self.step_size == 0 else 1.0
 
 
@@ -48,10 +48,10 @@ class MultiStepLR(_Scaling):
         self.milestones, self.gamma = Counter(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tg_factor(self, epoch: int) -> float:
         return self.gamma ** sum(milestone <= epoch for milestone in self.milestones.elements())
 
-    def _ratio(self, epoch: int) -> float:
+    def _tg_ratio(self, epoch: int) -> float:
         return self.gamma ** self.milestones[epoch]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -66,10 +66,10 @@ class ExponentialLR(_Scaling):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tg_factor(self, epoch: int) -> float:
         return self.gamma**epoch
 
-    def _ratio(self, epoch: int) -> float:
+    def _tg_ratio(self, epoch: int) -> float:
         return 1.0 if self._is_initial else self.gamma
 
 
@@ -81,10 +81,10 @@ class ConstantLR(_Scaling):
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _tg_factor(self, epoch: int) -> float:
         return self.factor if epoch < self.total_iters else 1.0
 
-    def _ratio(self, epoch: int) -> float:
+    def _tg_ratio(self, epoch: int) -> float:
         return self.factor if epoch == 0 else 1 / self.factor if epoch == self.total_iters else 1.0
 
 
@@ -93,15 +93,15 @@ class _Ramp(_Scaling):
 
     total_iters: int
 
-    def _progress(self, epoch: int) -> float:
+    def _tg_progress(self, epoch: int) -> float:
         return min(epoch / self.total_iters, 1) if self.total_iters else 0.0
 
-    def _ratio(self, epoch: int) -> float:
+    def _tg_ratio(self, epoch: int) -> float:
         if epoch == 0:
-            return self._factor(0)
+            return self._tg_factor(0)
         if self._is_initial or epoch > self.total_iters:  # on resuming, the optimizer holds this step's rate already
             return 1.0
-        return self._factor(epoch) / self._factor(epoch - 1)
+        return self._tg_factor(epoch) / self._tg_factor(epoch - 1)
 
 
 class LinearLR(_Ramp):
@@ -116,8 +116,8 @@ class LinearLR(_Ramp):
         self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
-        return linear(self.start_factor, self.end_factor, self._progress(epoch))
+    def _tg_factor(self, epoch: int) -> float:
+        return linear(self.start_factor, self.end_factor, self._tg_progress(epoch))
 
 
 class PolynomialLR(_Ramp):
@@ -127,8 +127,8 @@ class PolynomialLR(_Ramp):
         self.total_iters, self.power = total_iters, power
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
-        return float((1 - self._progress(epoch)) ** self.power)
+    def _tg_factor(self, epoch: int) -> float:
+        return float((1 - self._tg_progress(epoch)) ** self.power)
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -138,13 +138,13 @@ class CosineAnnealingLR(LRScheduler):
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, index: int, group: Group) -> float:
+    def _tg_rate(self, index: int, group: Group) -> float:
         rate: float = group["lr"]
         if self._is_initial:
             return rate
         now, before = (cosine(1, 0, epoch / self.T_max) for epoch in (self.last_epoch, self.last_epoch - 1))
         if before == 0:  # no ratio leads out of the trough
-            return rate + (self._base_lr(index) - self.eta_min) * now
+            return rate + (self._tg_base_lr(index) - self.eta_min) * now
         return self.eta_min + (rate - self.eta_min) * now / before
 
     def _get_closed_form_lr(self) -> list[float]:
@@ -154,7 +154,7 @@ class CosineAnnealingLR(LRScheduler):
 class LambdaLR(LRScheduler):
     """Sets the rate to the initial one times `lr_lambda(step)`."""
 
-    _code = ("lr_lambdas",)
+    _tg_code = ("lr_lambdas",)
 
     def __init__(
         self, optimizer: Optimizer, lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
@@ -163,5 +163,5 @@ class LambdaLR(LRScheduler):
         self.lr_lambdas: list[Callable[[int], float]] = per_group("lr_lambda", lr_lambda, optimizer)
         super().__init__(optimizer, last_epoch)
 
-    def _rate(self, index: int, group: Group) -> float:
-        return self._base_lr(index) * self.lr_lambdas[index](self.last_epoch)
+    def _tg_rate(self, index: int, group: Group) -> float:
+        return self._tg_base_lr(index) * self.lr_lambdas[index](self.last_epoch)

@@ -1,0 +1,30 @@
+"""Refusing a subclass whose override would be ignored.
+
+The classes that users subclass keep to PyTorch's names, so that no attribute or method of a user's can clash with ours.
+What else they need is mangled (`__name`), or begins with `_tg_` if several classes share it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+
+def refuses_overrides(*names: str) -> Callable[[Class], Class]:
+    """A class decorator. Defining a subclass that has one of `names`, of its own or from a mixin, then raises."""
+
+    def decorate(base: Any) -> Any:
+        own = vars(base).get("__init_subclass__")
+
+        def check(cls: type, /, **kwargs: Any) -> None:
+            for name in names:
+                if getattr(cls, name, None) is not getattr(base, name, None):
+                    raise NotImplementedError(f"{cls.__name__} defines {name}, and overriding that is not supported")
+            (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**kwargs)
+
+        base.__init_subclass__ = classmethod(check)
+        return base
+
+    return decorate
