@@ -263,6 +263,8 @@ class Tensor(TensorBase, Methods, legacy.Methods):
             raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
         return run(np.ndarray.view, self._array)  # type: ignore[no-any-return]
 
+    to_numpy = numpy  # matplotlib looks for this, and without it takes a matrix for a list of rows
+
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray[Any, np.dtype[Any]]:
         return np.array(self.numpy(), dtype, copy=copy)
 
