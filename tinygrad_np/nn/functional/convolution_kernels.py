@@ -13,6 +13,7 @@ Compiled code never makes the columns, so there every shift comes before the pro
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Iterator
@@ -41,23 +42,46 @@ class Geometry(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _layout(at: Geometry) -> tuple[Shape, list[tuple[Shape, Any]], dict[Shape, Any]]:
-    """The grid's shape; each tap's phase and offset; and for each phase, its pixels and the cells that they fill."""
+def _layout(at: Geometry) -> tuple[Shape, list[tuple[Shape, Any]]]:
+    """The grid's shape, and each tap's phase and offset."""
     grid = tuple(
         max(n, math.ceil(max(pad + size, (n - 1) * step + (k - 1) * gap + 1 - pad) / step))
         for size, n, k, step, pad, gap in zip(*at[:-1])
     )
     offsets = [np.divmod(np.multiply(tap, at.dilation), at.stride) for tap in np.ndindex(at.kernel)]
     taps = [(tuple(phase.tolist()), offset.tolist()) for offset, phase in offsets]
-    phases = {}
-    for phase in np.ndindex(at.stride):
-        pixels, cells = [], []
-        for start, size, step, pad in zip(phase, at.size, at.stride, at.padding):
-            first = (start - pad) % step
-            pixels.append(slice(first, size, step))
-            cells.append(slice((first + pad) // step, math.ceil((size + pad - start) / step)))
-        phases[phase] = (..., *pixels), (..., *cells)
-    return grid, taps, phases
+    return grid, taps
+
+
+def _cells_read(positions: int, kernel: int, stride: int, dilation: int) -> list[list[int]]:
+    """Along one dim, the stretches of cells that the windows read: each one's phase, start and stop."""
+    stretches: list[list[int]] = []
+    for phase, start in sorted(divmod(tap * dilation, stride)[::-1] for tap in range(kernel)):
+        if stretches and stretches[-1][0] == phase and stretches[-1][2] >= start:
+            stretches[-1][2] = start + positions
+        else:
+            stretches.append([phase, start, start + positions])
+    return stretches
+
+
+@functools.lru_cache(maxsize=128)
+def _pieces(at: Geometry, only_read: bool) -> list[tuple[Shape, Any, Any]]:
+    """Where the pixels lie on the grid: each piece's phase, its pixels, and the cells that they fill.
+
+    `only_read` leaves out those that no window reads. They meet only responses of zero, but 0 * NaN is NaN.
+    """
+    by_dim = []
+    for size, n, k, step, pad, gap in zip(*at[:-1]):
+        stretches = _cells_read(n, k, step, gap) if only_read else [[phase, 0, size + pad] for phase in range(step)]
+        pieces = []
+        for phase, start, stop in stretches:
+            start, stop = max(start, math.ceil((pad - phase) / step)), min(stop, math.ceil((size + pad - phase) / step))
+            if start < stop:
+                pixels = slice(start * step + phase - pad, stop * step + phase - pad, step)
+                pieces.append((phase, pixels, slice(start, stop)))
+        by_dim.append(pieces)
+    combined = (zip(*each) for each in itertools.product(*by_dim))
+    return [(phase, (..., *pixels), (..., *cells)) for phase, pixels, cells in combined]
 
 
 def _runs(count: int, cells: int, window: int) -> list[slice]:
@@ -74,7 +98,7 @@ class _Grid:
     """Memory for `count` images, with the views of it that the kernels need. Its padding stays zero between uses."""
 
     def __init__(self, count: int, channels: int, bands: int, like: Any, at: Geometry) -> None:
-        grid, offsets, self.phases = _layout(at)
+        grid, offsets = _layout(at)
         # Where many rows have no window, the images lie side by side: those rows then come last, and are left out.
         lead = int(bands == 1 < len(grid) and 8 * at.positions[0] < 7 * grid[0])
         shape = [*grid[:lead], count, *grid[lead:]]
@@ -96,15 +120,14 @@ class _Grid:
         self.is_one_run = len(self.spans) == 1 == max(at.stride) and self.cells == cells
         self.bands: list[Any] = []
 
-    def pairs(self, x: Any) -> list[tuple[Any, Any]]:
-        """Views of each phase: in the images `x`, and here."""
-        return [
-            (x[pixels], self.images[at].transpose(self.order)[cells]) for at, (pixels, cells) in self.phases.items()
-        ]
+    def pairs(self, x: Any, only_read: bool = False) -> list[tuple[Any, Any]]:
+        """Views of each piece: in the images `x`, and here."""
+        pieces = _pieces(self.at, only_read)
+        return [(x[pixels], self.images[phase].transpose(self.order)[cells]) for phase, pixels, cells in pieces]
 
     def columns(self, x: Any) -> Iterator[tuple[slice, Any]]:
         """Each span of cells, with its windows of `x` as (group, tap * channel, cell)."""
-        for pixels, cells in self.pairs(x):
+        for pixels, cells in self.pairs(x, only_read=True):
             _copy(cells, pixels)
         for span in self.spans:
             yield span, _joined(self.taps, span)
