@@ -60,7 +60,12 @@ def _finite(name: str, x: Any) -> Any:
     return x
 
 
-_inv = Op("linalg_inv_ex", lambda x: _lapack(np.linalg.inv, x), x=lambda g, out: -(out.mT @ g @ out.mT))
+def _spoiled_by(x: Any, result: Any) -> Any:
+    """NaN for each matrix of `x` that has one. OpenBLAS pivots around a NaN, and finds numbers that mean nothing."""
+    return np.where(np.isnan(x).any((-2, -1), keepdims=True), np.nan, result) if np.isnan(x).any() else result
+
+
+_inv = Op("linalg_inv_ex", lambda x: _spoiled_by(x, _lapack(np.linalg.inv, x)), x=lambda g, out: -(out.mT @ g @ out.mT))
 
 
 @public
@@ -74,7 +79,7 @@ def _solve_slopes(g: Array, a: Array, out: Array) -> list[Array]:
     return [-(for_b @ out.mT), for_b]
 
 
-_solve: Op = Op("linalg_solve_ex", lambda a, b: _lapack(np.linalg.solve, a, b), joint=_solve_slopes)
+_solve: Op = Op("linalg_solve_ex", lambda a, b: _spoiled_by(a, _lapack(np.linalg.solve, a, b)), joint=_solve_slopes)
 
 
 def _is_vectors(A: Tensor, B: Tensor) -> bool:

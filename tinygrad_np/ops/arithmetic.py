@@ -155,7 +155,7 @@ def _power_slope(g: Array, x: Array, exponent: float) -> Array:
 def _exponent_slope(g: Array, x: Array, y: Array, out: Array) -> Array:
     if isinstance(x, int | float):
         return g * (out * float(np.log(x)) if x else select(y >= 0, out, -np.inf) * (y < 0))
-    return g * keep(out * np.log(x), (x != 0) | (y < 0))
+    return g * keep(out * np.log(x), (x != 0) | ~(y >= 0))
 
 
 power = Op("pow", _power_of_number, x=_power_slope)

@@ -113,5 +113,5 @@ def p_norm(input: Tensor, p: float, dim: Dims, keepdim: bool, dtype: dtypes.dtyp
         extreme = (largest if p > 0 else smallest).named("norm", _norm.grad_fn)
         return apply(extreme, x.abs(), nonempty_axes("norm", x, dim), keepdim)
     if p == 0:
-        return x.sign().abs().sum(dim, keepdim)
+        return (x.sign().abs() + x.isnan()).sum(dim, keepdim)  # NaN is not zero, though its sign is
     return apply_wide(_norm, x, float(p), axes(dim, x._array.ndim), keepdim)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import Array, Op, TensorBase, apply
 from .arguments import floating, public, refuse, require_tensor
-from .selection import keep
+from .selection import keep, select
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -132,8 +132,15 @@ def square(input: Tensor) -> Tensor:
     return input**2
 
 
+_logit = Op(
+    "logit", lambda x: np.log(x / (1 - x)), x=lambda g, x: select((x < 0) | (x > 1), math.nan, g / (x * (1 - x)))
+)
+
+
 @public
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`, of the input clamped to [eps, 1 - eps]."""
-    p = floating(input) if eps is None else floating(input).clamp(eps, 1 - eps)
-    return log(p / (1 - p))
+    p = floating(input)
+    if eps is not None and eps >= 0:
+        p = p.clamp(max=1 - eps).where(~(p < eps), eps)  # the lower bound wins if they cross
+    return apply(_logit, p)

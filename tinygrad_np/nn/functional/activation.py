@@ -205,7 +205,7 @@ def _ramp(x: Array) -> Array:
 
 
 _hardtanh = Op("hardtanh", lambda x, low, high: x.clip(low, high), x=_between)
-_hardsigmoid = Op("hardsigmoid", _ramp, x=lambda g, x: _between(g / 6, x, -3, 3))
+_hardsigmoid = Op("hardsigmoid", _ramp, x=lambda g, x: keep(g / 6, abs(x) < 3))
 _hardswish = Op(
     "hardswish", lambda x: x * _ramp(x), x=lambda g, x: keep(g, x >= 3) + _between(g * (x / 3 + 0.5), x, -3, 3)
 )
