@@ -1,11 +1,14 @@
 """Drawings, read back from their DOT text or from the rendered SVG."""
 
+import collections
+import dataclasses
 import gc
 import html
 import pickle
 import re
 import runpy
 import sys
+import types
 import weakref
 from pathlib import Path
 from xml.etree import ElementTree
@@ -486,3 +489,29 @@ def test_a_very_long_name_is_cut_and_renders_into_a_new_folder(tmp_path):
     dot = viz.make_dot(x * 2, {"'" * 20_000: x})
     assert "…" in dot.pipe("svg", quiet=True, encoding="utf-8")
     assert Path(dot.render(tmp_path / "g.gv", outfile=tmp_path / "new" / "g.svg")).stat().st_size
+
+
+def holding_itself(logits):
+    holder = types.SimpleNamespace(parts=collections.deque([{"logits": logits}]), library=tg, layer=nn.Linear(7, 7))
+    holder.itself = holder
+    return holder
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [
+        tg.distributions.Categorical,
+        lambda logits: tg.distributions.Independent(tg.distributions.Normal(logits, 1.0), 1),
+        dataclasses.make_dataclass("Plain", ["logits"]),
+        dataclasses.make_dataclass("Slotted", ["logits"], slots=True),
+        holding_itself,
+    ],
+)
+def test_tensors_are_found_inside_a_returned_object(holder):
+    class Policy(nn.Linear):
+        def forward(self, x):
+            return holder(logits=super().forward(x))
+
+    source = viz.draw_model(Policy(3, 2), tg.ones(4, 3)).source
+    assert "weight" in source and "7, 7" not in source
+    assert "[4, 2]" in str(viz.summary(Policy(3, 2), tg.ones(4, 3)))

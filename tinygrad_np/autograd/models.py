@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,16 +21,26 @@ if TYPE_CHECKING:
 
 
 def tensors_in(value: Any) -> list[Tensor]:
-    """The tensors in any nesting of lists, tuples and dicts, in order."""
-    found, stack, seen = [], [value], set()
+    """The tensors in any nesting of containers and other objects, in order. Modules and functions aren't entered."""
+    found, stack, seen = [], [value], {}
     while stack:
         value = stack.pop()
         if is_tensor(value):
             found.append(value)
-        elif isinstance(value, list | tuple | Mapping) and id(value) not in seen:
-            seen.add(id(value))
-            stack += reversed(list(value.values() if isinstance(value, Mapping) else value))
+        elif id(value) not in seen:
+            seen[id(value)] = value  # held, so that no other object gets its id
+            stack += reversed(_parts(value))
     return found
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return list(value.values())
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return list(value)
+    if callable(value) or isinstance(value, ModuleType):
+        return []
+    return [object.__getstate__(value)]  # its attributes, those in slots too
 
 
 def float_dtype(model: Module) -> NumpyDtype:

@@ -70,7 +70,7 @@ def _drawing(
     named = [(str(name), tensor) for name, group in groups for tensor in tensors_in(group)]
     if not named:
         hint = "; to draw a model, use draw_model(model, example_input)" if isinstance(outputs, Module) else ""
-        raise TypeError(f"expected a tensor, or a list, tuple or dict of them, got {type(outputs).__name__}{hint}")
+        raise TypeError(f"expected a tensor, or something that holds tensors, got {type(outputs).__name__}{hint}")
     ops, ends = read_graph(named, Request(known, show_values, show_grads, leaf_grads))
     if depth is not None and ops and not any(op.call for op in ops):
         raise ValueError("depth needs to know the modules: use draw_model(), or run inside `with viz.watch(model):`")
@@ -78,7 +78,7 @@ def _drawing(
 
 
 def make_dot(outputs: Any, params: Params = None, **options: Unpack[Options]) -> Drawing:
-    """The graph that made `outputs` (a tensor, or a list, tuple or dict of them), as a `graphviz.Digraph`.
+    """The graph that made `outputs` (a tensor, or any container or object that holds some), as a `graphviz.Digraph`.
 
     `params` names tensors. Module boxes and the numbers of intermediate results need a forward pass under `watch`.
     """
