@@ -155,7 +155,7 @@ class BackwardPass:
 
     def propagate(self, roots: list[Target], seeds: list[Tensor], inputs: list[Target] | None) -> None:
         if inputs is not None:
-            self.captured, self.wanted = dict.fromkeys(inputs), _leading_to(inputs, roots)
+            self.captured, self.wanted = dict.fromkeys(inputs), leading_to(inputs, roots)
         outer_mode, state.grad_enabled = state.grad_enabled, self.create_graph
         try:
             for root, seed in zip(roots, seeds):
@@ -180,7 +180,7 @@ class _Choice(threading.local):
 next_pass = _Choice()  # anomaly detection puts its subclass here, so that other passes pay nothing for it
 
 
-def _leading_to(inputs: list[Target], roots: list[Target]) -> set[Target]:
+def leading_to(inputs: list[Target], roots: list[Target]) -> set[Target]:
     """The inputs, and every node below `roots` from which a gradient can reach one."""
     wanted = set(inputs)
     for node in sorted(nodes_below(roots), key=lambda node: -node.order):

@@ -21,6 +21,7 @@ from .comparison import Finding, Tolerances, compare_jacobians, compare_projecti
 from .functional import as_tuple
 from .models import arguments, isolated, tensors_in
 from .table import format_table
+from .undefined import undefined_grad_problems
 
 if TYPE_CHECKING:
     from ..nn import Module
@@ -71,7 +72,17 @@ def _in_float64(value: Any) -> Any:
     return copy.deepcopy(value, copies)
 
 
-def _check_model(model: Module, inputs: Any, tolerances: Tolerances, fast: bool) -> GradcheckReport:
+def _compare(
+    call: Callable[[], Any], tracked: dict[str, Tensor], tolerances: Tolerances, fast: bool, undefined: bool
+) -> dict[str, Finding]:
+    findings = (compare_projections if fast else compare_jacobians)(call, tracked, tolerances)
+    if undefined and GradcheckReport(findings):
+        for name, problem in undefined_grad_problems(call, tracked).items():
+            findings[name].problems.append(problem)
+    return findings
+
+
+def _check_model(model: Module, inputs: Any, tolerances: Tolerances, fast: bool, undefined: bool) -> GradcheckReport:
     twin = _in_float64(model)
     args, kwargs = _in_float64(arguments(tuple(inputs) if isinstance(inputs, list) else inputs, twin))
     given = {f"input {at}": x for at, x in enumerate(tensors_in(args))}
@@ -102,8 +113,7 @@ def _check_model(model: Module, inputs: Any, tolerances: Tolerances, fast: bool)
                 f"checking {outputs:,} outputs by {elements:,} parameter and input elements one at a time is past the "
                 f"limit of {MAX_ELEMENTS:,} elements or {MAX_ENTRIES:,} pairs: pass fast_mode=True"
             )
-        compare = compare_projections if fast else compare_jacobians
-        return GradcheckReport(compare(call, tracked, tolerances))
+        return GradcheckReport(_compare(call, tracked, tolerances, fast, undefined))
 
 
 @enable_grad()
@@ -136,14 +146,13 @@ def gradcheck(
     refuse("gradcheck", check_batched_forward_grad=check_batched_forward_grad, check_backward_ad=not check_backward_ad)
     tolerances = Tolerances(eps, atol, rtol, nondet_tol)
     if isinstance(func, Module):
-        report = _check_model(func, inputs, tolerances, fast_mode)
+        report = _check_model(func, inputs, tolerances, fast_mode, check_undefined_grad)
         if not report and raise_exception:
             raise GradcheckError(f"gradients of {type(func).__name__} disagree with central differences\n{report}")
         return report
 
     inputs = as_tuple(inputs)
-    compare = compare_projections if fast_mode else compare_jacobians
-    findings = compare(lambda: func(*inputs), _tracked_inputs(inputs), tolerances)
+    findings = _compare(lambda: func(*inputs), _tracked_inputs(inputs), tolerances, fast_mode, check_undefined_grad)
     problems = [problem for finding in findings.values() for problem in finding.problems]
     if problems and raise_exception:
         raise GradcheckError("\n".join(problems))
