@@ -1,25 +1,26 @@
 """A list where a tensor belongs gets an error that says so, from every function and layer."""
 
-import contextlib
-
 import pytest
 from samples import SAMPLES
 
 import tinygrad_np as tg
 from tinygrad_np.nn import functional as F
 
+TAKE_LISTS = "as_tensor", "nn.Identity", "Tensor.__getitem__"
+
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("sample", [each for each in SAMPLES if each.id.endswith("-0") and not each.call], ids=repr)
-def test_a_list_in_place_of_a_tensor_does_not_fail_on_our_internals(sample):
+@pytest.mark.parametrize(
+    "sample", [each for each in SAMPLES if not each.call and each.name not in TAKE_LISTS], ids=repr
+)
+def test_a_list_in_place_of_a_tensor_is_a_type_error(sample):
+    """PyTorch's kernels raise TypeError too. Its Python layers stumble on a missing attribute before they get there."""
     for at in range(sample.name.startswith("Tensor."), len(sample.build(tg).inputs)):
         case = sample.build(tg)
-        case.inputs[at] = case.inputs[at].tolist()
-        try:
-            with contextlib.suppress(TypeError, RuntimeError, ValueError):
+        if case.inputs[at].ndim:  # a number can often stand for a 0-d tensor
+            case.inputs[at] = case.inputs[at].tolist()
+            with pytest.raises(TypeError):
                 case.function(*case.inputs)
-        except AttributeError as error:
-            assert not error.name.startswith("_"), f"input {at}"  # PyTorch's Python layers raise these for public names
 
 
 def test_normalize_refuses_out():

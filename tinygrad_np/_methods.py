@@ -30,7 +30,7 @@ from .ops import (
     sorting,
     statistics,
 )  # fmt: skip
-from .ops.arguments import Operand, as_dtype
+from .ops.arguments import Operand, as_dtype, require_tensor
 from .ops.creation import Options, like
 from .ops.inplace import in_place, reshaping
 
@@ -73,16 +73,16 @@ class Methods:
     __slots__ = ()
 
     def type_as(self: Any, other: Tensor) -> Tensor:
-        return as_dtype(self, other.dtype)
+        return as_dtype(self, require_tensor("type_as", other).dtype)
 
     def view_as(self: Any, other: Tensor) -> Tensor:
-        return shape.view(self, other.shape)
+        return shape.view(self, require_tensor("view_as", other).shape)
 
     def reshape_as(self: Any, other: Tensor) -> Tensor:
-        return shape.reshape(self, other.shape)
+        return shape.reshape(self, require_tensor("reshape_as", other).shape)
 
     def expand_as(self: Any, other: Tensor) -> Tensor:
-        return shape.expand(self, other.shape)
+        return shape.expand(self, require_tensor("expand_as", other).shape)
 
     def new_zeros(self: Any, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
         return creation.zeros(*sizes, size=size, **like(self, options))

@@ -38,7 +38,8 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             refuse(function.__name__, **{name: kwargs.pop(name) for name in _UNSUPPORTED_KEYWORDS if name in kwargs})
             return function(*args, **{_NUMPY_KEYWORDS.get(name, name): value for name, value in kwargs.items()})
         except AttributeError as error:
-            if error.name not in TensorBase.__slots__:
+            is_argument = any(error.obj is each and not is_tensor(each) for each in (*args, *kwargs.values()))
+            if not (error.name in TensorBase.__slots__ or (error.name and is_argument)):
                 raise
             raise _not_a_tensor(function.__name__, error.obj) from None
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, apply, is_tensor, run, wrap
-from .arguments import Dims, Shape, axes, axis, dense, integers, listed, public, require_same_dtype
+from .arguments import Dims, Shape, axes, axis, dense, integers, listed, public, require_same_dtype, require_tensor
 from .indexing import Region, gather, take
 from .shape import cat, permute_axes, repeat, reshape, transpose
 
@@ -158,7 +158,7 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: Dims = None) -> Tenso
     chosen = () if dims is None else tuple(axis(dim, input._array.ndim) for dim in integers((dims,)))
     if len(steps) != (len(chosen) or 1):
         raise RuntimeError(f"roll() expects a shift for each dim, got shifts {list(steps)} and dims {list(chosen)}")
-    return apply(_roll, input, steps, chosen or None)
+    return apply(_roll, require_tensor("roll", input), steps, chosen or None)
 
 
 def _repeated_range(size: int, repeats: Any) -> Any:

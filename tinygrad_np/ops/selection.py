@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, apply, is_tensor
-from .arguments import Operand, cast, operand, promote, promote_all, public
+from .arguments import Operand, cast, operand, promote, promote_all, public, require_tensor
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -47,7 +47,7 @@ def require_mask(name: str, mask: Tensor) -> Tensor:
 def where(condition: Tensor, input: Operand | None = None, other: Operand | None = None) -> Any:
     """`input` where `condition` holds and `other` elsewhere; with neither, the indices where it holds."""
     if input is None and other is None:
-        return tuple(apply(_nonzero, condition))
+        return tuple(apply(_nonzero, require_tensor("where", condition)))
     return apply(select, require_mask("where", condition), *promote(input, other))
 
 
@@ -77,7 +77,7 @@ def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replaces NaN, and infinities: by default with the dtype's largest and smallest finite values."""
-    return apply(_nan_to_num, input, nan or 0.0, posinf, neginf)
+    return apply(_nan_to_num, require_tensor("nan_to_num", input), nan or 0.0, posinf, neginf)
 
 
 def as_element(number: Any, dtype: np.dtype[Any]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, is_tensor, run, wrap
 from ...dtypes import NumpyDtype, float32
-from ...ops.arguments import cast, dense, require_floating, require_same_dtype
+from ...ops.arguments import cast, dense, require_floating, require_same_dtype, require_tensor
 from ...ops.arithmetic import times_into
 from ...ops.kernels import CACHE_ELEMENTS, LARGE, blocks
 from ...ops.normalizers import softmax_slope
@@ -152,7 +152,7 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """softmax(query @ key.T / sqrt(E) + attn_mask) @ value. A boolean mask is True where a query may look."""
     require_same_dtype("attention", require_floating("attention", query), key, value)
-    if attn_mask is not None and attn_mask.ndim < 2:
+    if attn_mask is not None and require_tensor("attention", attn_mask).ndim < 2:
         attn_mask = attn_mask.reshape(1, -1)
     _check_shapes(query, key, value, attn_mask)
     dtype = query._array.dtype

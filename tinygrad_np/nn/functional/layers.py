@@ -83,7 +83,7 @@ def _drop(input: Tensor, leading: int | None, p: float, training: bool, inplace:
     """Makes a choice for each place in the `leading` dims, or with None for each element."""
     check_probability(p)
     if not training or p == 0:
-        return input
+        return require_tensor("dropout", input)
     array = (require_tensor if p == 1 else require_floating)("dropout", input)._array
     shape = array.shape if leading is None else array.shape[:leading] + (1,) * (array.ndim - leading)
     mask = wrap(run(_scaled_mask, default_generator, shape, *_threshold_and_scale(float(p), array.dtype)))
@@ -97,14 +97,14 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
 
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of (N, C, L) or (C, L) signals."""
-    if input.ndim not in (2, 3):
+    if require_tensor("dropout1d", input).ndim not in (2, 3):
         raise RuntimeError(f"dropout1d() expects a 2D or 3D input, got shape {list(input.shape)}")
     return _drop(input, input.ndim - 1, p, training, inplace)
 
 
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of (N, C, H, W) images. As in PyTorch, the first dim is always the batch."""
-    if input.ndim < 2:
+    if require_tensor("dropout2d", input).ndim < 2:
         raise RuntimeError(f"dropout2d() expects a batch and channels, got shape {list(input.shape)}")
     return _drop(input, 2, p, training, inplace)
 

@@ -8,6 +8,7 @@ from ... import dtypes
 from ..._tensor import Tensor
 from ...core.overrides import refuses_overrides
 from ...devices import Device
+from ...ops.arguments import require_tensor
 from ...ops.shape import cat
 from .. import functional as F
 from .. import init
@@ -110,6 +111,8 @@ class MultiheadAttention(Module):
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         """Returns the output and the attention weights. `is_causal` promises that `attn_mask` is the causal mask."""
+        for given in query, key, value, *(mask for mask in (key_padding_mask, attn_mask) if mask is not None):
+            require_tensor("MultiheadAttention", given)
         shapes = [list(each.shape) for each in (query, key, value)]
         problem = f"the query, key and value have shapes {shapes}, with batch_first={self.batch_first}"
         if query.ndim not in (2, 3) or key.ndim != query.ndim or shapes[1][:-1] != shapes[2][:-1]:

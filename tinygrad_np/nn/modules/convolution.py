@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from ... import dtypes
 from ..._tensor import Tensor
 from ...devices import Device
+from ...ops.arguments import require_tensor
 from .. import functional as F
 from ..functional.convolution import convolve, convolve_transposed, padding_pairs, transposed_size
 from ..functional.spatial import Sizes, repeated
@@ -112,7 +113,7 @@ class _ConvTransposeNd(_ConvNd):
         self.output_padding = repeated(output_padding, self._tg_dims)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        dims = self._tg_dims
+        dims, input = self._tg_dims, require_tensor(type(self).__name__, input)
         extra = self._output_padding(
             input, output_size, self.stride, self.padding, self.kernel_size, dims, self.dilation
         )

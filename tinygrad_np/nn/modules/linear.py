@@ -9,7 +9,7 @@ from typing import Any, Self
 from ... import dtypes
 from ..._tensor import Tensor
 from ...devices import Device
-from ...ops.arguments import refuse
+from ...ops.arguments import refuse, require_tensor
 from ...ops.creation import zeros
 from .. import functional as F
 from .. import init
@@ -39,7 +39,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.flatten(self.start_dim, self.end_dim)
+        return require_tensor("Flatten", input).flatten(self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
         return describe(self, "start_dim", "end_dim")
@@ -53,7 +53,7 @@ class Unflatten(Module):
         self.dim, self.unflattened_size = dim, unflattened_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.unflatten(self.dim, self.unflattened_size)
+        return require_tensor("Unflatten", input).unflatten(self.dim, self.unflattened_size)
 
     def extra_repr(self) -> str:
         return describe(self, "dim", "unflattened_size")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from ... import dtypes
 from ..._tensor import Tensor
 from ...devices import Device
-from ...ops.arguments import integers
+from ...ops.arguments import integers, require_tensor
 from ...ops.creation import ones, tensor, zeros
 from .. import functional as F
 from .. import init
@@ -79,7 +79,7 @@ class _BatchNorm(_Norm):
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
 
     def _check_input_dim(self, input: Tensor) -> None:
-        if input.ndim not in self._tg_input_dims:
+        if require_tensor("batch_norm", input).ndim not in self._tg_input_dims:
             expected = " or ".join(f"{ndim}D" for ndim in self._tg_input_dims)
             raise ValueError(f"expected {expected} input (got {input.ndim}D input)")
 

@@ -12,7 +12,7 @@ from ..._tensor import Tensor
 from ...core import is_tensor
 from ...core.overrides import refuses_overrides
 from ...devices import Device
-from ...ops.arguments import require_floating, require_same_dtype
+from ...ops.arguments import require_floating, require_same_dtype, require_tensor
 from ...ops.shape import cat, stack
 from .. import functional as F
 from .. import init
@@ -70,7 +70,7 @@ class _Recurrent(Module):
         if hx is None:
             return [input.new_zeros(shape) for shape in shapes]
         state = _listed(hx)
-        found = [tuple(each.shape) for each in state]
+        found = [tuple(require_tensor(type(self).__name__, each).shape) for each in state]
         if found != shapes:
             raise RuntimeError(f"Expected hidden sizes {shapes} for an input of shape {list(input.shape)}, got {found}")
         return state
@@ -108,7 +108,7 @@ class _Cell(_Recurrent):
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        if input.ndim not in (1, 2):
+        if require_tensor(type(self).__name__, input).ndim not in (1, 2):
             raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.ndim}D instead")
         state = self._tg_first_state(input, hx, *input.shape[:-1])
         step = self._tg_recurrence("", input, state).step
@@ -205,7 +205,7 @@ class _Layers(_Recurrent):
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         if isinstance(input, PackedSequence):
             return self.__forward_packed(input, hx)
-        if input.ndim not in (2, 3):
+        if require_tensor(type(self).__name__, input).ndim not in (2, 3):
             raise ValueError(f"{type(self).__name__}: Expected input to be 2D or 3D, got {input.ndim}D instead")
         batched = input.ndim == 3
         x = input.transpose(0, 1) if self.batch_first and batched else input

@@ -10,6 +10,7 @@ from ... import dtypes
 from ..._tensor import Tensor
 from ...core import state
 from ...devices import Device, require_cpu
+from ...ops.arguments import require_tensor
 from .. import functional as F
 from .. import init
 from ..functional.attention import additive_mask, causal_mask
@@ -277,7 +278,7 @@ class Transformer(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Any:
-        if src.shape[-1] != self.d_model or tgt.shape[-1] != self.d_model:
+        if any(require_tensor("Transformer", each).shape[-1] != self.d_model for each in (src, tgt)):
             raise RuntimeError(f"src {list(src.shape)} and tgt {list(tgt.shape)} must end in d_model={self.d_model}")
         memory = self.encoder(src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal)
         return self.decoder(

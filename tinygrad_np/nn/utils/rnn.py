@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import apply, is_tensor, run, wrap
+from ...ops.arguments import require_tensor
 from ...ops.creation import tensor
 from ...ops.indexing import take
 from ...ops.inplace import put
@@ -69,6 +70,7 @@ def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Packs the first `lengths[i]` steps of sequence i. The batch is (T, N, ...), or (N, T, ...) if `batch_first`."""
+    require_tensor("pack_padded_sequence", input)
     listed = [int(each) for each in (lengths.tolist() if is_tensor(lengths) else lengths)]
     batch_dim, time_dim = (0, 1) if batch_first else (1, 0)
     if input.ndim < 2 or not input.numel() or len(listed) != input.shape[batch_dim]:
