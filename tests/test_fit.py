@@ -319,3 +319,9 @@ def test_nullable_integers_are_indices_and_a_column_of_vectors_is_a_table():
 def test_integer_pixels_become_floats_for_a_layer_that_needs_them(make):
     model, pixels = make(), np.arange(12, dtype=np.uint8).reshape(3, 2, 2)
     assert predict(model, pixels).tolist() == model(tg.tensor(pixels).float()).tolist()
+
+
+@pytest.mark.parametrize("name", ["model", "optimizer", "scheduler"])
+def test_a_callback_cannot_replace_what_is_being_trained(name):
+    with pytest.raises(AttributeError, match=f"run.{name} can't be replaced"):
+        fit(net(), (X, Y), "CrossEntropy", callbacks=Spy(1, lambda run: setattr(run, name, optim.SGD())))

@@ -35,6 +35,8 @@ def distinct_labels(y: Values, name: str) -> Values:
 def positions(y: Values, name: str, labels: Values) -> Values:
     """Where each row's label stands in `labels`."""
     distinct_labels(y, name)  # refuses a missing label, with a better message than the one below
+    if y.dtype.kind == labels.dtype.kind and y.dtype.kind in "mM":  # one unit for both
+        y, labels = (each.astype(np.result_type(y, labels)) for each in (y, labels))
     position = {label: at for at, label in enumerate(labels.tolist())}
     rows = y.reshape(-1).tolist()
     try:

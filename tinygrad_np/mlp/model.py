@@ -18,11 +18,12 @@ from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from ..random import Generator, get_rng_state, set_rng_state
 from ..train.arguments import as_count, resolve
-from ..train.arrays import as_array, check_rows, column_names, read_table
+from ..train.arrays import Rows, as_array, check_rows, read_table
 from ..train.callbacks import as_callbacks
 from ..train.history import Path
 from ..train.objective import LOSSES
 from ..train.optimizers import optimizer_for
+from ..train.tables import Columns, column_names, remember_columns
 from ..train.tally import Metric, listed
 from . import saving
 from .labels import distinct_labels, holds_probabilities, positions
@@ -133,7 +134,7 @@ class MultilayerPerceptron:
                 callbacks=[*as_callbacks(callbacks), _Adopt(self, task, columns)], **options,
             )  # fmt: skip
 
-    def _validation(self, data: Any, task: Task, labels: Values, columns: list[str] | None) -> tuple[Values, Values]:
+    def _validation(self, data: Any, task: Task, labels: Values, columns: list[str] | None) -> tuple[Rows, Values]:
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise TypeError("validation_data must be a pair (X, y)")
         X, y = data
@@ -143,7 +144,7 @@ class MultilayerPerceptron:
             positions(held, "validation y", distinct_labels(labels, "y"))  # refuses a class that training lacks
         return self._features(X, "validation X", columns), task.encode(y, "validation y")
 
-    def _features(self, X: Any, name: str, columns: list[str] | None) -> Values:
+    def _features(self, X: Any, name: str, columns: list[str] | None) -> Rows:
         return read_table(X, name, widths(self.layers)[0], columns, float_dtype(self.network))
 
     # Using the model
@@ -231,6 +232,7 @@ class _Adopt(train.Callback):
 
     def on_epoch_begin(self, run: train.Run) -> None:
         self.mlp._task, self.mlp.columns, self.mlp.history = self.task, self.columns, run.history
+        remember_columns(self.mlp.network, Columns(self.columns))
 
     on_train_end = on_epoch_begin
 

@@ -23,7 +23,7 @@ def plot_decision_boundary(
         raise ValueError(
             f"a decision boundary needs two features and one target, but the model has {features} features"
         )
-    points = mlp._features(X, "X", mlp.columns)
+    points = as_array(mlp._features(X, "X", mlp.columns), "X")
     check_rows(points, as_array(y, "y"))
     targets = task.encode(y, "y")
     low, high = points.min(0), points.max(0)

@@ -11,6 +11,7 @@ from ..serialization import save
 from ..train.checkpoint import load_versioned, plain
 from ..train.history import Path
 from ..train.optimizers import OPTIMIZERS
+from ..train.tables import Columns, remember_columns
 from .layers import Layer, widths
 from .tasks import Classification, Regression
 
@@ -67,6 +68,7 @@ def _restore(mlp: MultilayerPerceptron, saved: dict[str, Any]) -> None:
         raise ValueError(f"its layers claim {needed} weights, but it holds {held}")
     mlp.seed, mlp.columns, mlp.loss, mlp.metrics = (saved[key] for key in ("seed", "columns", "loss", "metrics"))
     mlp.network.to(next(iter(weights)).dtype).load_state_dict(saved["weights"])
+    remember_columns(mlp.network, Columns(mlp.columns))
     mlp._random_state = saved["random_state"]
     curves, notes = saved["history"]
     mlp.history.update(curves)

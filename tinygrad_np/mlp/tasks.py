@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from ..dtypes import Values
 from ..nn import functional as F
 from ..ops.creation import eye
 from ..ops.shape import cat
-from ..train.arrays import as_array, column_names, read_table
+from ..train.arrays import as_array, read_table
 from ..train.objective import Loss, Objective, matched
+from ..train.scores import Kind, for_metric
+from ..train.tables import column_names, headers
 from .labels import distinct_labels, first_few, holds_probabilities, positions
 
 
@@ -28,7 +31,7 @@ class Regression(Objective):
 
     def encode(self, y: Any, name: str) -> Values:
         columns = self.settings["columns"] if self.units > 1 else None
-        return read_table(y, name, self.units, columns, float_dtype(self.body))
+        return as_array(read_table(y, name, self.units, columns, float_dtype(self.body)), name)
 
     def decode(self, output: Tensor) -> Values:
         return output.numpy().reshape(-1) if self.settings["is_flat"] else output.numpy()
@@ -58,6 +61,7 @@ class Classification(Objective):
         array = as_array(y, name)
         if holds_probabilities(array):
             rows = read_table(y, name, len(self.labels), list(map(str, self.labels)), float_dtype(self.body))
+            rows = as_array(rows, name)
             if (wrong := (abs(rows.sum(1) - 1) > 1e-2) | (rows < 0).any(1)).any():
                 raise ValueError(f"row {wrong.argmax()} of {name} is neither one-hot nor probabilities that sum to 1")
             return rows[:, 1] if self.units == 1 else rows
@@ -89,6 +93,15 @@ class Classification(Objective):
     def predictions(self, output: Tensor, target: Tensor) -> tuple[Values, Values]:
         truth, chosen = self.classes(output, target)
         return self.labels[truth], self.labels[chosen]
+
+    def scores(self, output: Tensor, target: Tensor, kind: Kind) -> tuple[Values, Values]:
+        output = output.double()
+        values = output.numpy() if self.gives_logits else self.probabilities(output).numpy()
+        if values.shape[1] == 1:
+            values = np.hstack([np.zeros_like(values), values])
+        with contextlib.suppress(TypeError):  # scikit-learn expects the columns in the order of the sorted labels
+            values = values[:, self.labels.argsort()]
+        return self.labels[self.classes(output, target)[0]], for_metric(values, self.gives_logits, kind)
 
     def cross_entropy(self, output: Tensor, target: Tensor) -> Tensor:
         if self.gives_logits:
@@ -133,7 +146,7 @@ def task_for(loss: str | Loss, metrics: list[Any], network: nn.Sequential, y: An
         return Regression(loss, network, array.ndim == 1, column_names(y))
     capacity = max(units, 2)
     if holds_probabilities(array):
-        labels = np.array(list(getattr(y, "columns", range(capacity))))  # pandas' dummies are named by their class
+        labels = np.array(headers(y) or list(range(capacity)))  # pandas' dummies are named by their class
     else:
         labels = distinct_labels(array, "y")
     if len(labels) < capacity and labels.dtype.kind in "iuf" and set(labels.tolist()) <= set(range(capacity)):

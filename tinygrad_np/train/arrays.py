@@ -1,17 +1,23 @@
-"""Turns lists, arrays, tensors and pandas objects into arrays of numbers, or says which cell is wrong."""
+"""Turns lists, arrays, tensors, tables and sparse matrices into arrays of numbers, or says which cell is wrong."""
 
 from __future__ import annotations
 
+import datetime
 import decimal
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..core import is_tensor
 from ..dtypes import Values
+from .tables import column_order, headers, join_columns, split_columns
+
+Rows = Any  # an array, or a SciPy CSR matrix
 
 _NUMBERS = numbers.Real, decimal.Decimal, np.bool_
+_TIMES = np.timedelta64, np.datetime64, datetime.timedelta, datetime.date
 
 
 def as_array(data: Any, name: str) -> Values:
@@ -22,6 +28,10 @@ def as_array(data: Any, name: str) -> Values:
         data = np.where(data.mask, np.array(None), data.data)
     elif hasattr(data, "toarray"):
         data = data.toarray()
+    elif columns := split_columns(data):
+        data = join_columns([as_array(each, name) for each in columns])
+    elif hasattr(type(data), "to_pylist") and getattr(data, "null_count", False):
+        data = data.to_pylist()  # NumPy would get a null among Arrow's categories as one of them
     try:
         array = np.asarray(data)
     except ValueError:
@@ -40,51 +50,50 @@ def as_array(data: Any, name: str) -> Values:
     return array.astype(object) if array.dtype.kind == "T" else array
 
 
-def column_names(table: Any) -> list[str] | None:
-    return [str(each) for each in table.columns] if hasattr(table, "columns") else None
+def is_sparse(data: Any) -> bool:
+    return hasattr(type(data), "tocsr") and data.ndim == 2
 
 
-def _column_order(table: Any, name: str, columns: list[str] | None) -> list[int] | None:
-    """Where each of `columns` stands in `table`; None if they are in order, or have no names."""
-    given = column_names(table)
-    if given is None or columns is None or given == columns:
-        return None
-    missing, extra = sorted(set(columns) - set(given)), sorted(set(given) - set(columns))
-    if missing or extra:
-        faults = [f"lacks the columns {missing}"] * bool(missing) + [f"has the new columns {extra}"] * bool(extra)
-        raise ValueError(f"unlike in training, {name} {' and '.join(faults)}")
-    position = {column: at for at, column in enumerate(given)}
-    if not len(position) == len(given) == len(columns):
-        raise ValueError(f"{name} repeats a column's name, so its order must be that of training: {columns}")
-    return [position[column] for column in columns]
+def row_taker(rows: Rows) -> Callable[[Values, int], Values]:
+    """`rows.take`, which also makes the chosen rows of a sparse matrix dense."""
+    return (lambda chosen, axis: rows[chosen].toarray()) if is_sparse(rows) else rows.take
 
 
 def as_numbers(
     data: Any, name: str, dtype: np.dtype[Any], columns: list[str] | None = None, keep_integers: bool = False
-) -> Values:
+) -> Rows:
     """Finite numbers of `dtype`, row by row in memory, and in the order of `columns` if `data` names its own.
 
-    With `keep_integers`, integers become int64.
+    With `keep_integers`, integers become int64. A sparse matrix stays sparse.
     """
-    order = _column_order(data, name, columns)
-    values = _checked(data, name, dtype, keep_integers)
-    return values if order is None else values.take(order, 1)
+    order, matrix = column_order(data, name, columns), data.tocsr() if is_sparse(data) else None
+    source = as_array(data, name) if matrix is None else matrix.data
 
-
-def _checked(data: Any, name: str, dtype: np.dtype[Any], keep_integers: bool) -> Values:
-    columns = getattr(data, "columns", None)
-    array = source = as_array(data, name)
-
-    def refuse(position: Any, problem: str) -> ValueError:
-        index = np.unravel_index(position, source.shape)
-        value, where = source[index], f"row {index[0]}"
+    def refuse(at: Any, problem: str) -> ValueError:
+        if matrix is None:
+            index = np.unravel_index(at, source.shape)
+        else:
+            index = matrix.indptr.searchsorted(at, "right") - 1, matrix.indices[at]
+        value, where = source.flat[at], f"row {index[0]}"
         if len(index) == 2:
-            where += f", column {index[1] if columns is None else repr(list(columns)[index[1]])}"
+            where += f", column {repr(names[index[1]]) if (names := headers(data)) else index[1]}"
         shown = repr(str(value)) if isinstance(value, str) else value
         return ValueError(f"{name} has {shown} in {where}, which {problem}")
 
+    values = _checked(source, dtype, keep_integers, refuse)
+    if matrix is not None:
+        return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
+    return values if order is None else values.take(order, 1)
+
+
+def _checked(array: Values, dtype: np.dtype[Any], keep_integers: bool, refuse: Callable[..., Exception]) -> Values:
     if array.dtype.kind not in "biuf" and array.size:
         kinds = set(map(type, array.flat))
+        if any(issubclass(kind, _TIMES) for kind in kinds):  # its number depends on a unit that the model can't know
+            times = [at for at, value in enumerate(array.flat) if isinstance(value, _TIMES)]
+            missing = (at for at in times if array.flat[at] != array.flat[at])
+            remedy = 'convert dates and durations, as in durations / np.timedelta64(1, "s"), and fill in or drop NaT'
+            raise refuse(next(missing, times[0]), f"is not a number; {remedy}")
         if not all(issubclass(kind, _NUMBERS) for kind in kinds):
             odd = (at for at, value in enumerate(array.flat) if not isinstance(value, _NUMBERS))
             first = next(odd)
@@ -102,22 +111,22 @@ def _checked(data: Any, name: str, dtype: np.dtype[Any], keep_integers: bool) ->
     return array
 
 
-def read_table(table: Any, name: str, width: int, columns: list[str] | None, dtype: np.dtype[Any]) -> Values:
+def read_table(table: Any, name: str, width: int, columns: list[str] | None, dtype: np.dtype[Any]) -> Rows:
     """Rows of `width` numbers, in the order of `columns`. With a width of 1, they may be flat."""
     values = as_numbers(table, name, dtype, columns)
     if values.shape[1:] != (width,) and (values.ndim, width) != (1, 1):
         found = f"{values.shape[1]} columns" if values.ndim == 2 else f"shape {values.shape}"
         hint = "; for a single row, pass [row] or frame.iloc[[at]]" if values.shape == (width,) else ""
         raise ValueError(f"{name} has {found}, but the model needs rows of {width} columns{hint}")
-    return values.reshape(-1, width)
+    return values if values.ndim == 2 else values[:, None]
 
 
 def _reads_as_number(value: Any) -> bool:
     return isinstance(value, str) and value.strip(" +-").replace(".", "", 1).isdigit()
 
 
-def check_rows(x: Values, y: Values, prefix: str = "") -> None:
-    if len(x) != len(y):
-        raise ValueError(f"{prefix}X has {len(x)} rows, but {prefix}y has {len(y)}")
-    if not len(x):
+def check_rows(x: Rows, y: Rows, prefix: str = "") -> None:
+    if x.shape[0] != y.shape[0]:
+        raise ValueError(f"{prefix}X has {x.shape[0]} rows, but {prefix}y has {y.shape[0]}")
+    if not x.shape[0]:
         raise ValueError(f"{prefix}X has no rows")

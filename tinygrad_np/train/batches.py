@@ -11,12 +11,12 @@ import numpy as np
 from .. import nn
 from ..autograd.models import float_dtype
 from ..core import is_tensor, wrap
-from ..dtypes import Values
 from ..ops.shape import cat
 from ..utils.data import DataLoader, Dataset
 from ..utils.data.sampler import draw_seed
 from .arguments import as_count
-from .arrays import as_numbers, check_rows, column_names
+from .arrays import Rows, as_numbers, check_rows, row_taker
+from .tables import Columns, column_names, known_columns
 
 _NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
 
@@ -24,21 +24,21 @@ _NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, 
 class ArrayBatches:
     """A DataLoader for two arrays, at about a microsecond a batch."""
 
-    def __init__(self, x: Values, y: Values, batch_size: int, shuffle: bool) -> None:
+    def __init__(self, x: Rows, y: Rows, batch_size: int, shuffle: bool) -> None:
         self.x, self.y, self.batch_size, self.shuffle = x, y, batch_size, shuffle
 
     def __len__(self) -> int:
-        return -(-len(self.x) // self.batch_size)
+        return -(-int(self.x.shape[0]) // self.batch_size)
 
     def __iter__(self) -> Iterator[Any]:
-        count, size, take_x, take_y = len(self.x), self.batch_size, self.x.take, self.y.take
+        count, size, take_x, take_y = self.x.shape[0], self.batch_size, row_taker(self.x), row_taker(self.y)
         order = np.random.default_rng(draw_seed(None)).permutation(count) if self.shuffle else np.arange(count)
         for start in range(0, count, size):
             rows = order[start : start + size]
             yield wrap(take_x(rows, 0)), wrap(take_y(rows, 0))
 
 
-def as_inputs(model: nn.Module, x: Any, name: str = "X", columns: list[str] | None = None) -> Values:
+def as_inputs(model: nn.Module, x: Any, name: str, columns: list[str] | None) -> Rows:
     """Floats take the model's dtype. Integers may be indices, so they stay, unless the first layer needs floats."""
     first = next((each for each in model.modules() if not isinstance(each, nn.Sequential | nn.Flatten)), None)
     return as_numbers(x, name, float_dtype(model), columns, keep_integers=not isinstance(first, _NEED_FLOATS))
@@ -48,17 +48,24 @@ def _is_pair(data: Any) -> bool:
     return isinstance(data, tuple) or (isinstance(data, list) and len(data) == 2 and hasattr(data[0], "shape"))
 
 
-def as_batches(model: nn.Module, data: Any, batch_size: int, shuffle: bool, validates: Any = None) -> Iterable[Any]:
-    """For validation data, `validates` is the training data, whose named columns set the order."""
+def columns_for(model: nn.Module, data: Any) -> Columns:
+    """The columns to train on: in the order that the model knows, unless `data` has other names."""
+    known = known_columns(model)
+    x, y = map(column_names, data) if _is_pair(data) and len(data) == 2 else (None, None)
+    y = y if y and len(y) > 1 else None  # a lone target may have any name
+    return Columns(*(new if new and set(new) != set(old or ()) else old for new, old in zip((x, y), known)))
+
+
+def as_batches(
+    model: nn.Module, data: Any, columns: Columns, batch_size: int, shuffle: bool = False, prefix: str = ""
+) -> Iterable[Any]:
+    """`prefix` goes before "X" and "y" in errors."""
     batch_size = as_count("batch_size", batch_size)
-    prefix = "" if validates is None else "validation "
     if _is_pair(data):
         if len(data) != 2:
             raise ValueError(f"{prefix}data must be a pair (X, y), but it has {len(data)} parts")
-        x_columns, y_columns = map(column_names, validates) if _is_pair(validates) else (None, None)
-        y_columns = y_columns if y_columns and len(y_columns) > 1 else None  # a lone target may have any name
-        x = as_inputs(model, data[0], f"{prefix}X", x_columns)
-        y = as_numbers(data[1], f"{prefix}y", float_dtype(model), y_columns, keep_integers=True)
+        x = as_inputs(model, data[0], f"{prefix}X", columns.x)
+        y = as_numbers(data[1], f"{prefix}y", float_dtype(model), columns.y, keep_integers=True)
         check_rows(x, y, prefix)
         return ArrayBatches(x, y, batch_size, shuffle)
     if isinstance(data, Dataset):

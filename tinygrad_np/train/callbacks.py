@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from ..extras import require
 from ..ops.arguments import one_of
 from ..serialization import save
 from . import checkpoint
@@ -158,9 +159,7 @@ class ProgressBar(Callback):
     """One tqdm bar for the whole run, with the metrics of the epoch so far."""
 
     def __init__(self) -> None:
-        from tqdm.auto import tqdm
-
-        self.tqdm, self.due = tqdm, 0.0
+        self.tqdm, self.due = require("tqdm.auto").tqdm, 0.0
         self.bar: Any = None
         self.shown: dict[str, float] = {}
 

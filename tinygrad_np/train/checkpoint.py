@@ -65,6 +65,7 @@ def capture(run: Run) -> Any:
         "optimizer": run.optimizer.state_dict(),
         "scheduler": run.scheduler and run.scheduler.state_dict(),
         "kinds": _kinds(run),
+        "columns": run.columns,
         "history": run.history,
         "seconds": run.history.seconds,
         "callbacks": {key: each.state_dict() for key, each in _callbacks(run).items()},
@@ -83,6 +84,9 @@ def resume(run: Run, path: Path) -> None:
     saved = load_versioned(path, FORMAT, VERSION, "ModelCheckpoint")
     if saved["kinds"] != _kinds(run):
         raise ValueError(f"{path} is of a run with {saved['kinds']}, but this one has {_kinds(run)}")
+    for theirs, ours in zip(saved.get("columns", ()), run.columns):
+        if theirs and ours and theirs != ours:
+            raise ValueError(f"{path} was trained with the columns {theirs}, but this run has {ours}")
     copy.deepcopy(run.optimizer).load_state_dict(saved["optimizer"])  # fails, if it must, while nothing has changed
     for key, callback in _callbacks(run).items():  # before the model, since one may refuse
         if key in saved["callbacks"]:

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from ..extras import require
 from .arguments import resolve
 
 Path = str | os.PathLike[str]
@@ -38,12 +39,10 @@ class History(dict[str, list[float]]):
 @contextlib.contextmanager
 def drawing(path: Path | None, ax: Any) -> Iterator[Any]:
     """Axes to draw on. They are saved to `path` afterwards, or shown if the caller gave neither."""
-    import matplotlib.figure
-    import matplotlib.pyplot as plt
-
+    matplotlib, plt = require("matplotlib"), require("matplotlib.pyplot")
     shows = path is None and ax is None
     with matplotlib.rc_context({"text.parse_math": False}):  # a label with dollar signs is no formula
-        ax = ax or (plt.figure if shows else matplotlib.figure.Figure)(layout="constrained").subplots()
+        ax = ax or (plt.figure if shows else plt.Figure)(layout="constrained").subplots()
         yield ax
         if path is not None:
             ax.figure.savefig(path)

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from .. import nn
 from .._tensor import Tensor
 from ..core import wrap
@@ -19,17 +21,20 @@ from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import checkpoint
 from .arguments import as_count, resolve
-from .batches import as_batches, as_inputs, pairs, without_lone_row
+from .arrays import row_taker
+from .batches import as_batches, as_inputs, columns_for, pairs, without_lone_row
 from .callbacks import Callback, ModelCheckpoint, ProgressBar, as_callbacks, log
 from .history import History, Path
 from .objective import METRICS, Loss, Objective
 from .optimizers import optimizer_for, steps_each_batch
+from .recovery import NotFinite, fault_in
 from .stepper import Stepper
+from .tables import Columns, known_columns, remember_columns
 from .tally import Metric, Metrics, Tally, add_metric, keyed
 
 
 class TrainingDiverged(FloatingPointError):
-    """The loss turned NaN or infinite. `history` has the epochs before that."""
+    """Training turned NaN or infinite, and went back to its last good state. `history` has the finished epochs."""
 
     history: History
 
@@ -57,11 +62,15 @@ def fit(
     `resume_from` is a file of ModelCheckpoint's, and its epochs count towards `epochs`.
     """
     hooks = as_callbacks(callbacks) + ([ProgressBar()] if use_progress_bar else [])
+    columns = columns_for(model, data)
     run = Run(
         model,
         _as_objective(loss),
-        as_batches(model, data, batch_size, shuffle),
-        None if validation_data is None else as_batches(model, validation_data, batch_size, False, validates=data),
+        columns,
+        as_batches(model, data, columns, batch_size, shuffle),
+        None
+        if validation_data is None
+        else as_batches(model, validation_data, columns, batch_size, prefix="validation "),
         as_count("epochs", epochs, 0),
         keyed(metrics),
         sorted(hooks, key=lambda each: isinstance(each, ModelCheckpoint)),  # last, to save what the others changed
@@ -82,14 +91,16 @@ def evaluate(
     batch_size: int = 256,
 ) -> dict[str, float]:
     """The loss and the metrics on `data`, in eval mode."""
-    return _evaluate(model, as_batches(model, data, batch_size, False), _as_objective(loss), keyed(metrics))
+    batches = as_batches(model, data, known_columns(model), batch_size)
+    return _evaluate(model, batches, _as_objective(loss), keyed(metrics))
 
 
 def predict(model: nn.Module, x: Any, batch_size: int = 256) -> Tensor:
     """The model's outputs for the rows of `x`, in eval mode."""
-    rows, size = as_inputs(model, x), as_count("batch_size", batch_size)
+    rows, size = as_inputs(model, x, "X", known_columns(model).x), as_count("batch_size", batch_size)
+    take, order = row_taker(rows), np.arange(rows.shape[0])
     with _in_mode(model, training=False), no_grad():
-        return cat([model(wrap(rows[start : start + size].copy())) for start in range(0, len(rows) or 1, size)])
+        return cat([model(wrap(take(order[start : start + size], 0))) for start in range(0, len(order) or 1, size)])
 
 
 @dataclass
@@ -98,6 +109,7 @@ class Run:
 
     model: nn.Module
     objective: Objective
+    columns: Columns
     batches: Iterable[Any]
     validation: Iterable[Any] | None
     epochs: int
@@ -111,7 +123,12 @@ class Run:
 
     def __post_init__(self) -> None:
         self.validation_metrics = dict(self.metrics)
-        self.stepper = Stepper(self.model, self.objective.loss, self.optimizer)
+        self.stepper = Stepper(self.model, self.objective, self.optimizer)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("model", "objective", "optimizer", "scheduler") and vars(self).get(name, value) is not value:
+            raise AttributeError(f"run.{name} can't be replaced: change it in place, or stop and call fit() again")
+        super().__setattr__(name, value)
 
     def stop(self, reason: str = "a callback stopped it") -> None:
         """Ends training after this batch. The epoch so far is validated and recorded."""
@@ -139,6 +156,7 @@ class Run:
             callback.on_train_begin(self)
         if resume_from is not None:
             checkpoint.resume(self, resume_from)
+        remember_columns(self.model, self.columns)
 
     def train(self) -> None:
         with contextlib.ExitStack() as ending:
@@ -163,7 +181,7 @@ class Run:
         try:
             logs = self._train_on_batches()
             if self.validation is not None:
-                scores = _evaluate(self.model, self.validation, self.objective, self.validation_metrics)
+                scores = _evaluate(self.model, self.validation, self.objective, self.validation_metrics, "validation ")
                 logs |= {f"val_{key}": value for key, value in scores.items()}
         finally:
             self.history.seconds += time.perf_counter() - start
@@ -179,30 +197,37 @@ class Run:
     def _train_on_batches(self) -> dict[str, float]:
         tally = self.tally = Tally(self.objective, self.metrics)
         scheduler = self.scheduler if self.schedules_batches else None
-        hooks = [each.on_batch_end for each in self.callbacks if type(each).on_batch_end is not Callback.on_batch_end]
+        hooks = [each.on_batch_end for each in self.callbacks]
+        hooks = [hook for hook in hooks if getattr(hook, "__func__", None) is not Callback.on_batch_end]
+        may_change_the_step = any(type(getattr(hook, "__self__", None)) is not ProgressBar for hook in hooks)
         batches = pairs(self.batches)
         if any(hasattr(each, "running_mean") and each.training for each in self.model.modules()):
             batches = without_lone_row(batches)
         first = next(batches)
-        step = self.stepper.for_epoch(self.epoch, self.batches, first)
-        for x, y in itertools.chain([first], batches):
-            loss, output = step(x, y)
-            if not math.isfinite(value := loss._array.item()):
-                raise self._diverged(f"the loss turned {value}")
-            tally.add(value, output, y)
-            if scheduler:
-                scheduler.step()
-            for hook in hooks:
-                hook(self)
-            if hooks and self.history.stopped is not None:
-                break
-        if not all(each.isfinite().all() for each in self.model.parameters()):  # no loss has seen the last step yet
-            raise self._diverged("a weight turned NaN or infinite")
+        stepper = self.stepper
+        stepper.begin_epoch(self.epoch, self.batches, first)
+        try:
+            for x, y in itertools.chain([first], batches):
+                loss, count, output = stepper.step(x, y)
+                tally.add(loss, count, output, y)
+                if scheduler:
+                    scheduler.step()
+                for hook in hooks:
+                    hook(self)
+                if hooks and self.history.stopped is not None:
+                    break
+                if may_change_the_step:
+                    stepper.look_again()
+            stepper.last_good.check()  # no loss has seen the last step yet
+        except NotFinite as fault:
+            raise self._diverged(fault, x, y) from None
         return tally.result()
 
-    def _diverged(self, what: str) -> TrainingDiverged:
-        self.stop(f"{what} in epoch {self.epoch}".replace("nan", "NaN"))
-        error = TrainingDiverged(f"{self.history.stopped}; try a lower learning rate, or standardise the data")
+    def _diverged(self, fault: NotFinite, x: Any, y: Tensor) -> TrainingDiverged:
+        self.stop(f"{fault} in epoch {self.epoch}, batch {self.stepper.batch}")
+        cause = fault_in(x, y) or "try a lower learning rate, or standardise the data"
+        kept = f"The model and the optimizer are as they were before {self.stepper.recover(fault)}"
+        error = TrainingDiverged(f"{self.history.stopped}; {cause}. {kept}")
         error.history = self.history
         return error
 
@@ -225,10 +250,15 @@ def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
             vars(module)["training"] = mode
 
 
-def _evaluate(model: nn.Module, batches: Iterable[Any], objective: Objective, metrics: Metrics) -> dict[str, float]:
+def _evaluate(
+    model: nn.Module, batches: Iterable[Any], objective: Objective, metrics: Metrics, prefix: str = ""
+) -> dict[str, float]:
     tally = Tally(objective, metrics)
     with _in_mode(model, training=False), no_grad():
-        for x, y in pairs(batches):
+        for number, (x, y) in enumerate(pairs(batches), 1):
             output = model(x)
-            tally.add(objective.loss(output, y).item(), output, y)
+            loss, count = objective.measure(output, y, objective.count(y))
+            if not math.isfinite(value := loss.item()) and count and (cause := fault_in(x, y)):
+                raise ValueError(f"the loss is {value} in {prefix}batch {number}; {cause}")
+            tally.add(value, count, output, y)
     return tally.result()

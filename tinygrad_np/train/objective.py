@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from .. import nn
 from .._tensor import Tensor
+from ..core import run, state
 from ..dtypes import Values
 from ..nn import functional as F
 from .arguments import resolve
+from .scores import Kind, for_metric
 
 # Each name, with the method of Objective that computes it, which is also its key in the history.
 LOSSES = {
@@ -23,6 +27,12 @@ Loss = Callable[[Any, Tensor], Tensor]
 
 _THRESHOLDS: dict[Any, float] = {F.binary_cross_entropy_with_logits: 0, F.binary_cross_entropy: 0.5}
 _ELEMENTWISE = F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss, *_THRESHOLDS
+_CLASSWISE = F.cross_entropy, F.nll_loss
+_FUNCTIONS: dict[type, Any] = {
+    nn.MSELoss: F.mse_loss, nn.L1Loss: F.l1_loss, nn.SmoothL1Loss: F.smooth_l1_loss, nn.HuberLoss: F.huber_loss,
+    nn.BCELoss: F.binary_cross_entropy, nn.BCEWithLogitsLoss: F.binary_cross_entropy_with_logits,
+    nn.CrossEntropyLoss: F.cross_entropy, nn.NLLLoss: F.nll_loss,
+}  # fmt: skip
 
 
 def matched(output: Tensor, target: Tensor) -> Tensor:
@@ -34,28 +44,105 @@ def matched(output: Tensor, target: Tensor) -> Tensor:
     return target if target._array.dtype == output._array.dtype else target.type_as(output)
 
 
+def _check_binary(labels: Any) -> None:
+    if ((labels < 0) | (labels > 1)).any():
+        raise ValueError(
+            f"a unit that tells two classes apart needs labels from 0 to 1, but y has {labels.min()} to {labels.max()}"
+            "; number the classes 0 and 1, or give each class a unit"
+        )
+
+
 class Objective:
     """A loss, by name or as a function of (output, target). A subclass can read the outputs in its own way."""
+
+    is_opaque = False  # the user's own code, whose settings can't be read
+    is_sum, _ignored = False, -100  # as of the latest `count` or `measure`
 
     def __init__(self, loss: str | Loss) -> None:
         if isinstance(loss, type):
             raise TypeError(f"loss must be an instance, such as {loss.__name__}(), not the class")
         self.given = loss if callable(loss) else resolve("loss", loss, LOSSES)
-        self.function = getattr(loss, "_function", loss)  # of a loss module
-        self.is_sum = getattr(loss, "reduction", None) == "sum"
+        called = loss.func if isinstance(loss, functools.partial) and not loss.args else loss
+        self.function = next((each for kind, each in _FUNCTIONS.items() if isinstance(called, kind)), called)
+        self.is_opaque = callable(loss) and type(loss) not in _FUNCTIONS and called not in _FUNCTIONS.values()
         self.loss: Loss
         if isinstance(self.given, str):
             self.loss = getattr(self, LOSSES[self.given])
         else:
             self.loss = self._elementwise if self.function in _ELEMENTWISE else self.given
 
+    @property
+    def is_classwise(self) -> bool:
+        return self.given == "CrossEntropy" or self.function in _CLASSWISE
+
     def _elementwise(self, output: Tensor, target: Tensor) -> Tensor:
+        self.check_labels(output, target._array)
         return self.given(output, matched(output, target))  # type: ignore[operator]
 
+    def _threshold(self, output: Tensor) -> float | None:
+        """Where each unit passes from class 0 to class 1, if the units stand alone."""
+        if self.given == "CrossEntropy":
+            return 0 if output._array.shape[1:] in ((), (1,)) else None
+        return next((value for function, value in _THRESHOLDS.items() if function is self.function), None)
+
+    def check_labels(self, output: Tensor, labels: Values) -> None:
+        if self._threshold(output) is not None and not self.is_opaque:
+            run(_check_binary, labels)
+
+    # How much each batch counts
+
+    def _setting(self, name: str, default: Any = None) -> Any:
+        given = self.given
+        return given.keywords.get(name, default) if type(given) is functools.partial else getattr(given, name, default)
+
+    def count(self, target: Tensor) -> float:
+        """What the loss of a batch is a mean over: its rows, or the weight of those labels that aren't ignored."""
+        labels = target._array
+        self.is_sum, self._ignored = self._setting("reduction") == "sum", self._setting("ignore_index", self._ignored)
+        if self.is_sum or self.is_opaque or not self.is_classwise or labels.dtype.kind == "f":
+            return len(labels)
+        counted, weight = labels != self._ignored, self._setting("weight")
+        if weight is None:
+            return int(np.count_nonzero(counted))
+        return float(weight._array.take(labels[counted], mode="clip").sum(dtype=float))
+
+    def measure(self, output: Any, target: Tensor, count: float) -> tuple[Tensor, float]:
+        """The loss, and `count` corrected by the weights and the reduction of any op that a user's function applies."""
+        if not self.is_opaque:
+            return self.loss(output, target), count
+        applied: list[Any] = []
+        outer = state.listeners
+        state.listeners = *outer, lambda *call: applied.append(call)
+        try:
+            loss = self.loss(output, target)
+        finally:
+            state.listeners = outer
+        for op, args, result in applied:
+            reduction = args[-1] if args and type(args[-1]) is str else None
+            self.is_sum |= reduction == "sum" and result is loss
+            if op.name == "nll_loss":
+                _, labels, weights, _ = args  # an ignored label has become -1
+                if (ignored := labels._array < 0).any() and ignored.size == target._array.size:
+                    self._ignored = target._array.flat[ignored.argmax()].item()
+                if reduction == "mean" and count:
+                    count = len(labels) if weights is None else float(weights._array.sum(dtype=float))
+        return loss, count
+
+    def metric(self, key: str, output: Tensor, target: Tensor) -> tuple[float, int]:
+        """A metric that has a name, and the number of labels or rows that it is a mean over."""
+        classes = self.classes(output, target)
+        count = len(target) if classes is None else classes[0].size
+        return float(getattr(self, key)(output, target)) if count else 0.0, count
+
+    # The losses and metrics that have names
+
     def cross_entropy(self, output: Tensor, target: Tensor) -> Tensor:
-        if output.ndim == 1 or output._array.shape[1] == 1:
+        if self.function is F.binary_cross_entropy:
+            return F.binary_cross_entropy(output, matched(output, target))
+        if output._array.shape[1:] in ((), (1,)) or self.function is F.binary_cross_entropy_with_logits:
+            run(_check_binary, target._array)
             return F.binary_cross_entropy_with_logits(output, matched(output, target))
-        return F.cross_entropy(output, target)
+        return F.cross_entropy(output, target, ignore_index=self._ignored)
 
     def mean_square_error(self, output: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(output, matched(output, target))
@@ -72,22 +159,46 @@ class Objective:
             )
         return np.count_nonzero(classes[0] == classes[1]) / max(classes[0].size, 1)
 
+    # What metric functions get
+
     def classes(self, output: Tensor, target: Tensor) -> tuple[Values, Values] | None:
         """The true and the predicted classes, or None in a regression."""
         scores, truth = output.numpy(force=True), target.numpy(force=True)
-        is_named, is_single = self.given == "CrossEntropy", scores.shape[1:] in ((), (1,))
-        threshold = 0 if is_named and is_single else _THRESHOLDS.get(self.function)
-        if threshold is not None:
-            shape = (-1,) if is_single else scores.shape
+        if (threshold := self._threshold(output)) is not None:
+            _check_binary(truth)
+            shape = (-1,) if scores.shape[1:] in ((), (1,)) else scores.shape
             return (truth > 0.5).reshape(shape).astype(int), (scores > threshold).reshape(shape).astype(int)
-        if truth.shape == scores.shape and (is_named or self.function is F.cross_entropy):
-            truth = truth.argmax(1)
-        if is_single or truth.dtype.kind == "f" or truth.shape != (len(scores), *scores.shape[2:]):
+        labelled = self._labelled(scores, truth)
+        return labelled and (labelled[0], labelled[1].argmax(1))
+
+    def _labelled(self, scores: Values, truth: Values) -> tuple[Values, Values] | None:
+        """The labels that count, each with its row of scores; None unless there is a score for each class."""
+        if scores.shape[1:] in ((), (1,)):
             return None
-        counted = truth != getattr(self.given, "ignore_index", -100)
-        return truth[counted], scores.argmax(1)[counted]
+        if truth.shape == scores.shape and self.is_classwise:
+            truth = truth.argmax(1)
+        if truth.dtype.kind == "f" or truth.shape != (len(scores), *scores.shape[2:]):
+            return None
+        counted = (truth != self._ignored) & (truth >= 0)
+        if (last := truth.max(initial=0, where=counted)) >= scores.shape[1]:
+            raise ValueError(f"y has the label {last}, but the model scores the classes 0 to {scores.shape[1] - 1}")
+        return truth[counted], np.moveaxis(scores, 1, -1)[counted]
 
     def predictions(self, output: Tensor, target: Tensor) -> tuple[Values, Values]:
         """The `y_true` and `y_pred` that a metric function gets."""
         truth, values = self.classes(output, target) or (target.numpy(force=True), output.numpy(force=True))
         return truth, values.reshape(truth.shape) if values.size == truth.size else values
+
+    def scores(self, output: Tensor, target: Tensor, kind: Kind) -> tuple[Values, Values]:
+        """What a metric function gets in place of `predictions`, if it asks for scores."""
+        values = output.numpy(force=True).astype(float)
+        if (threshold := self._threshold(output)) is not None:
+            truth = self.predictions(output, target)[0]
+            are_logits = not threshold
+            both = np.stack([np.zeros(values.size) if are_logits else 1 - values.ravel(), values.ravel()], 1)
+            return truth, for_metric(both, are_logits, kind).reshape(truth.shape)
+        if (labelled := self._labelled(values, target.numpy(force=True))) is None:
+            return self.predictions(output, target)
+        truth, rows = labelled
+        are_shares = not self.is_classwise and (rows >= 0).all() and np.allclose(rows.sum(1), 1, atol=1e-3)
+        return truth, for_metric(rows, not are_shares, kind)

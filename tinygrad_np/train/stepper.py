@@ -1,49 +1,178 @@
-"""The training step, compiled once a run has been long enough to gain from that."""
+"""The training step: checked as it goes, or replayed once a run has been long enough to gain from that."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 from .. import nn
 from .._tensor import Tensor
 from ..optim import Optimizer
-from .batches import known_length
-from .objective import Loss
+from .batches import ArrayBatches, known_length
+from .objective import Objective
+from .recovery import LastGood, NotFinite, copy_buffers, is_tame, restore_buffers
+from .stock import is_stock
 
 WORTH_COMPILING = 0.3  # seconds of eager steps, by a rough estimate; compiling takes about as long
 _STEP_SECONDS, _WEIGHT_SECONDS = 1e-4, 5e-11  # that estimate: for each step, and for each weight and target in it
 REHEARSALS = 3  # the eager calls that `compile` needs before it replays
 
+# A snapshot costs up to one step, so it is taken after this many, or after a tenth of them when an epoch begins.
+SNAPSHOT_STEPS = 200
+EXPLOSION = 100  # a loss this many times the first one, or 1, comes from weights that are not worth keeping
+
 
 class Stepper:
-    """Compiled and eager steps differ in rounding. For a resumed run to be exact, which of the two a batch gets
-    depends only on its shape and its place in the run, and never on the clock or on what is compiled already.
+    """Takes the steps of a run, and raises NotFinite if one diverges.
+
+    An ordinary step is checked before its update, so it can be undone. A replay can't stop halfway, and weights can
+    be finite and still have exploded; in those cases `recover` goes back to a snapshot.
+
+    Replays and ordinary steps differ in rounding. For a resumed run to be exact, which of the two a batch gets
+    depends only on the batch and its place in the run, and never on the clock or on what is compiled already.
     """
 
-    def __init__(self, model: nn.Module, loss_function: Loss, optimizer: Optimizer) -> None:
-        def step(x: Any, y: Tensor) -> tuple[Tensor, Any]:
-            optimizer.zero_grad()
-            output = model(x)
-            loss = loss_function(output, y)
-            loss.backward()
-            optimizer.step()
-            return loss, output
-
-        self.eager, self.weights = step, sum(each.numel() for each in model.parameters())
+    def __init__(self, model: nn.Module, objective: Objective, optimizer: Optimizer) -> None:
+        self.model, self.objective, self.optimizer = model, objective, optimizer
+        self.weights = sum(each.numel() for each in model.parameters())
         self.compiled: Any = None
+        self.previous: tuple[Any, Tensor] | None = None  # the last batch that was learnt from
+        self.steps = self.since_snapshot = 0
 
-    def for_epoch(self, epoch: int, batches: Iterable[Any], first: Any) -> Callable[[Any, Tensor], Any]:
-        """The step for an epoch, counted from 1, whose first batch is `first`."""
+    def begin_epoch(self, epoch: int, batches: Iterable[Any], first: Any) -> None:
+        """`epoch` counts from 1, and `first` is its first batch."""
+        self.epoch, self.batch, self.rehearsals = epoch, 0, REHEARSALS
+        self.arrays = batches if isinstance(batches, ArrayBatches) else None  # known to be finite
+        if not self.steps:
+            modules = [each for each in (self.objective.given, self.model) if isinstance(each, nn.Module)]
+            self.last_good = LastGood(modules, self.optimizer, f"epoch {epoch}, batch 1")
+        self.buffers = self.last_good.small_buffers()
+
         steps = known_length(batches)
         seconds = epoch * steps * (_STEP_SECONDS + _WEIGHT_SECONDS * self.weights * first[1].numel())
-        if steps < 2 * REHEARSALS or seconds < WORTH_COMPILING or not isinstance(first[0], Tensor):
-            return self.eager
-        if self.compiled is None:
-            from ..compiler import Compiled  # only long runs pay for importing it
+        is_worth_it = steps >= 2 * REHEARSALS and seconds >= WORTH_COMPILING and type(first[0]) is Tensor
+        self.replayed_shape = first[0]._array.shape if is_worth_it else None
+        self.look_again()
+        if self.replayed_shape is not None and self.compiled is None:
+            self.compiled = _compiled_step(self.model, self.objective, self.optimizer)
 
-            self.compiled = Compiled(self.eager, quiet=True)
-        shape = first[0]._array.shape
-        calls = itertools.chain([self.compiled.rehearse] * REHEARSALS, itertools.repeat(self.compiled))
-        return lambda x, y: (next(calls) if x._array.shape == shape else self.eager)(x, y)
+    def look_again(self) -> None:
+        """Ends this epoch's replays if user code has become part of the step."""
+        if self.replayed_shape is not None and not is_stock(self.model, self.objective, self.optimizer):
+            self.replayed_shape = None
+
+    def step(self, x: Any, y: Tensor) -> tuple[float, float, Any]:
+        """The loss, how much it counts, and the model's output."""
+        self.batch += 1
+        snapshot = None
+        if self.since_snapshot >= (SNAPSHOT_STEPS if self.batch > 1 else SNAPSHOT_STEPS // 10):
+            self.last_good.check()
+            snapshot, self.since_snapshot = self.last_good.take(self._place()), 0
+        loss, count, output = self.replayed_shape is not None and self._replay(x, y) or self._ordinary_step(x, y)
+        if not self.steps:
+            self._check_all_labels(output)
+        self.steps += 1
+        self.since_snapshot += 1
+        if count:
+            if self.previous is None:
+                self.ceiling = EXPLOSION * max(abs(loss), 1)
+            if snapshot and loss <= self.ceiling:  # only this loss shows that those weights were good
+                self.last_good.snapshot = snapshot
+            self.previous = x, y
+        return loss, count, output
+
+    def _place(self) -> str:
+        return f"epoch {self.epoch}, batch {self.batch}"
+
+    def _check_all_labels(self, output: Any) -> None:
+        """The first output shows which labels are valid, so a wrong one need not be met halfway through."""
+        if self.arrays and isinstance(self.arrays.y, np.ndarray):
+            try:
+                self.objective.check_labels(output, self.arrays.y)
+            except ValueError:
+                self.last_good.restore(self.last_good.snapshot)
+                raise
+
+    def _replay(self, x: Any, y: Tensor) -> tuple[float, float, Any] | None:
+        """None if this batch needs an ordinary step."""
+        if type(x) is not Tensor or x._array.shape != self.replayed_shape:
+            return None
+        if self.arrays is None and (
+            type(y) is not Tensor or x.requires_grad or y.requires_grad or not is_tame([x._array, y._array])
+        ):
+            return None
+        if not (count := self.objective.count(y)):
+            return None
+        self.rehearsals -= 1
+        loss, output = self.compiled(x, y) if self.rehearsals < 0 else self.compiled.rehearse(x, y)
+        self._check(value := loss._array.item())
+        return value, count, output
+
+    def _check(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise NotFinite(f"the loss turned {loss}".replace("nan", "NaN"))
+        if self.buffers:
+            buffers = [getattr(module, name, None) for module, name in self.buffers]
+            if not is_tame([each._array for each in buffers if each is not None]):
+                self.last_good.check()
+
+    def _ordinary_step(self, x: Any, y: Tensor) -> tuple[float, float, Any]:
+        buffers, optimizer = copy_buffers(self.buffers), self.optimizer
+        try:
+            if count := self.objective.count(y):  # a skipped batch leaves the gradients as the next replay expects them
+                optimizer.zero_grad()
+            output = self.model(x)
+            loss, count = self.objective.measure(output, y, count)
+            value = loss._array.item() if count else 0.0
+            self._check(value)
+            if count:
+                loss.backward()
+                grads = [each._grad for group in optimizer.param_groups for each in group["params"]]
+                if is_tame([each._array for each in grads if each is not None]):
+                    optimizer.step()
+                else:
+                    self._try_wild_gradients()
+        except Exception as error:
+            restore_buffers(buffers)
+            if isinstance(error, NotFinite):
+                error.is_undone = True
+            raise
+        return value, count, output
+
+    def _try_wild_gradients(self) -> None:
+        """The optimizer may cope with them, or clip them in a hook."""
+        before = self.last_good.take(self._place())
+        self.optimizer.step()
+        if self.last_good.spoilt():
+            self.last_good.restore(before)
+            raise NotFinite("a gradient turned NaN or overflowed")
+
+    def recover(self, fault: NotFinite) -> str:
+        """Leaves the last good state, and names the batch that it comes before."""
+        last_good = self.last_good
+        if fault.is_undone and self.previous and not last_good.spoilt():
+            # The batch is at fault, and not the weights, if they still suit the batch before it.
+            present, (x, y) = last_good.take(self._place()), self.previous
+            if self.objective.loss(self.model(x), y).item() <= self.ceiling:
+                last_good.snapshot = present
+        last_good.restore(last_good.snapshot)
+        return last_good.snapshot.place
+
+
+def _compiled_step(model: nn.Module, objective: Objective, optimizer: Optimizer) -> Any:
+    from ..compiler import Compiled  # only long runs pay for importing it
+
+    loss_function = objective.loss
+
+    def step(x: Tensor, y: Tensor) -> tuple[Tensor, Any]:
+        optimizer.zero_grad()
+        output = model(x)
+        loss = loss_function(output, y)
+        loss.backward()
+        optimizer.step()
+        return loss, output
+
+    return Compiled(step, quiet=True)

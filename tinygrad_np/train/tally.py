@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..core import wrap
 from ..dtypes import Values
 from .arguments import resolve
 from .objective import METRICS, Objective
+from .scores import Kind, wanted_by
 
 Metric = str | Callable[[Any, Any], Any]
 Metrics = dict[str, Metric]  # by their keys in the history
@@ -41,20 +43,20 @@ def keyed(metrics: Metric | Iterable[Metric] | None) -> Metrics:
 
 
 class Tally:
-    """Means over rows. Outputs are scored many batches at a time, which costs far less than one by one."""
+    """Means over all that counts. Outputs are scored many batches at a time, which costs far less than one by one."""
 
     def __init__(self, objective: Objective, metrics: Metrics) -> None:
-        self.objective, self.rows, self.loss = objective, 0, 0.0
-        self.totals = {key: 0.0 for key, metric in metrics.items() if isinstance(metric, str)}
-        self.functions = {key: metric for key, metric in metrics.items() if callable(metric)}
+        self.objective, self.count, self.loss = objective, 0.0, 0.0
+        self.totals = {key: np.zeros(2) for key, metric in metrics.items() if isinstance(metric, str)}  # sum, count
+        self.functions = {key: (metric, wanted_by(metric)) for key, metric in metrics.items() if callable(metric)}
         self.pending: list[tuple[Values, Values]] | None = [] if metrics else None
-        self.predictions: list[tuple[Values, Values]] = []
+        self.predictions: dict[Kind | None, list[Any]] = {kind: [] for _, kind in self.functions.values()}
 
-    def add(self, loss: float, output: Any, target: Tensor) -> None:
-        rows, pending = len(target._array), self.pending
-        self.rows += rows
-        self.loss += loss if self.objective.is_sum else loss * rows
-        if pending is not None:
+    def add(self, loss: float, count: float, output: Any, target: Tensor) -> None:
+        if count:
+            self.count += count
+            self.loss += loss if self.objective.is_sum else loss * count
+        if (pending := self.pending) is not None:
             scores = output._array
             if pending and (scores.shape != pending[0][0].shape or scores.size * len(pending) > _MAX_PENDING):
                 self._score()
@@ -62,20 +64,25 @@ class Tally:
 
     def _score(self) -> None:
         if self.pending:
+            objective = self.objective
             output, target = (wrap(np.concatenate(each)) for each in zip(*self.pending))
             self.pending.clear()
             for key in self.totals:
-                self.totals[key] += float(getattr(self.objective, key)(output, target)) * len(target)
-            if self.functions:
-                self.predictions.append(self.objective.predictions(output, target))
+                mean, count = objective.metric(key, output, target)
+                self.totals[key] += mean * count, count
+            for kind, parts in self.predictions.items():
+                parts.append(objective.scores(output, target, kind) if kind else objective.predictions(output, target))
 
     def so_far(self) -> dict[str, float]:
         """The loss and the metrics that have names."""
         self._score()
-        return {key: total / self.rows for key, total in {"loss": self.loss, **self.totals}.items()}
+        totals: dict[str, Any] = {"loss": (self.loss, self.count), **self.totals}
+        return {key: float(total / count) if count else math.nan for key, (total, count) in totals.items()}
 
     def result(self) -> dict[str, float]:
         """Those, and each function of all the predictions: a score such as F1 is no mean over batches."""
+        if not self.count:
+            raise ValueError("the loss has nothing to count: every label is ignored, or has a weight of 0")
         means = self.so_far()
-        both = [np.concatenate(each) for each in zip(*self.predictions)]
-        return means | {key: float(function(*both)) for key, function in self.functions.items()}
+        both = {kind: [np.concatenate(each) for each in zip(*parts)] for kind, parts in self.predictions.items()}
+        return means | {key: float(function(*both[kind])) for key, (function, kind) in self.functions.items()}

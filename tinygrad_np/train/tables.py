@@ -1,0 +1,77 @@
+"""Tables with named columns, from pandas, Arrow or polars, and the names that a model was trained on."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import nn
+from ..dtypes import Values
+
+_ATTRIBUTE = "_tinygrad_np_columns"  # on the model, so that copies and pickles of it know them too
+
+
+class Columns(NamedTuple):
+    """The names of the features and of the targets, in the model's order."""
+
+    x: list[str] | None = None
+    y: list[str] | None = None
+
+
+def known_columns(model: nn.Module) -> Columns:
+    return Columns(*vars(model).get(_ATTRIBUTE, ()))
+
+
+def remember_columns(model: nn.Module, columns: Columns) -> None:
+    if any(columns):
+        vars(model)[_ATTRIBUTE] = tuple(columns)
+
+
+def _is_arrow(table: Any) -> bool:
+    return hasattr(type(table), "column_names") and hasattr(table, "schema")
+
+
+def _without_index(table: Any) -> Any:
+    """An Arrow table without the columns that hold the index of the DataFrame that it was made from."""
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    return table.select([at for at, name in enumerate(table.column_names) if name not in index])
+
+
+def headers(table: Any) -> list[Any] | None:
+    if _is_arrow(table):
+        return list(_without_index(table).column_names)
+    return list(table.columns) if hasattr(table, "shape") and hasattr(table, "columns") else None
+
+
+def column_names(table: Any) -> list[str] | None:
+    found = headers(table)
+    return None if found is None else list(map(str, found))
+
+
+def split_columns(table: Any) -> list[Any] | None:
+    """The columns of an Arrow or polars table. Converted whole, such a table turns dates into plain numbers."""
+    if _is_arrow(table):
+        return list(_without_index(table).columns)
+    return table.get_columns() if hasattr(type(table), "get_columns") else None
+
+
+def join_columns(columns: list[Values]) -> Values:
+    if all(each.dtype.kind in "biuf" for each in columns):
+        return np.stack(columns, 1)
+    return np.stack([np.fromiter(each, object, len(each)) for each in columns], 1)
+
+
+def column_order(table: Any, name: str, columns: list[str] | None) -> list[int] | None:
+    """Where each of `columns` stands in `table`; None if they are in order, or have no names."""
+    given = column_names(table)
+    if given is None or columns is None or given == columns:
+        return None
+    missing, extra = sorted(set(columns) - set(given)), sorted(set(given) - set(columns))
+    if missing or extra:
+        faults = [f"lacks the columns {missing}"] * bool(missing) + [f"has the new columns {extra}"] * bool(extra)
+        raise ValueError(f"unlike in training, {name} {' and '.join(faults)}")
+    position = {column: at for at, column in enumerate(given)}
+    if not len(position) == len(given) == len(columns):
+        raise ValueError(f"{name} repeats a column's name, so its order must be that of training: {columns}")
+    return [position[column] for column in columns]
