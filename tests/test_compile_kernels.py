@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from samples import SAMPLES, tensors_in
+from samples.not_native import EAGER, NUMPY_CALLS
 from scipy import special
 
 import tinygrad_np as tg
@@ -70,12 +71,17 @@ def outcomes(sample, dtype, wrap):
 
 @pytest.mark.filterwarnings("ignore::tinygrad_np.compiler.CompileWarning")
 @pytest.mark.parametrize("sample", SAMPLES, ids=repr)
-def test_sample_gives_the_eager_result(sample):
+def test_sample_gives_the_eager_result_from_native_code(sample):
     dtype = "float32" if sum(sample.id.encode()) % 3 else "float64"
     got, compiled = outcomes(sample, dtype, tg.compile)
     assert_close(got, outcomes(sample, dtype, lambda step: step)[0], 1e-4 if dtype == "float32" else 1e-10)
     report = compiled.explain()
-    assert report.variants or [each.reason for each in report.fallbacks] == ["it reads a tensor's value in Python"]
+    if sample.id in EAGER:
+        assert [each.reason for each in report.fallbacks] == ["it reads a tensor's value in Python"]
+        return
+    steps = [kernel.steps[0] for _, each in report.variants for kernel in each.kernels]
+    allowed = {call for call, ops in NUMPY_CALLS.items() if sample.name.removeprefix("Tensor.") in ops.split()}
+    assert report.replays and {step.detail.name for step in steps if step.op == "numpy"} <= allowed
 
 
 def random_step(kind, x, y, cut):
