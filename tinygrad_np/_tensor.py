@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import copy
+import dis
 import math
 import warnings
 import weakref
@@ -18,6 +19,8 @@ from .compat import legacy
 from .core import Node, TensorBase, alias, is_tensor, own_grad, requires_grad, run, state, wrap
 from .core.hooks import RemovableHandle
 from .core.op import replay
+from .core.overrides import refuses_overrides
+from .ops import indexing
 from .ops.arguments import Operand, as_dtype, axis, public
 
 
@@ -54,19 +57,47 @@ def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
 
 def _restore(cls: type[Tensor], array: Any, counter: list[int], needs_grad: bool) -> Tensor:
     """Unpickles a tensor. Tensors that showed the very same array get one array and one counter again."""
-    tensor = wrap(np.require(array, requirements="W").view(array.dtype.name), cls).requires_grad_(needs_grad)
+    return _on_memory(cls, np.require(array, requirements="W").view(array.dtype.name), counter, needs_grad)
+
+
+def _on_memory(cls: type[Tensor], array: Any, counter: list[int], needs_grad: bool) -> Tensor:
+    tensor = wrap(array, cls).requires_grad_(needs_grad)
     tensor._counter = counter
     return tensor
 
 
+@refuses_overrides(
+    "__torch_function__", "__torch_dispatch__", "__array_wrap__", *TensorBase.__slots__,
+    "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__",  # `save` would not call these
+)  # fmt: skip
 class Tensor(TensorBase, Methods, legacy.Methods):
     """An n-dimensional array that records what is done with it, so that `backward` can find gradients."""
 
     def __new__(cls, *args: Any, device: devices.Device = None) -> Self:
         """PyTorch's old constructor: `Tensor(2, 3)` takes sizes, and `Tensor([2, 3])` takes data."""
         if len(args) == 1 and is_tensor(args[0]):
-            return args[0][...]  # type: ignore[return-value]
+            return args[0].as_subclass(cls)  # type: ignore[return-value]
         return wrap(legacy.construct(dtypes.get_default_dtype(), args, device)._array, cls)  # type: ignore[return-value]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Refuses methods that would overwrite what a tensor holds, with attributes that PyTorch leaves free."""
+        super().__init_subclass__(**kwargs)
+        for member in () if cls.__module__.startswith(f"{__package__}.") else vars(cls).values():
+            code = getattr(getattr(member, "__func__", member), "__code__", None)
+            for step in dis.get_instructions(code) if code else ():
+                if step.opname == "STORE_ATTR" and step.argval in TensorBase.__slots__ and step.argval != "_grad":
+                    raise NotImplementedError(f"{cls.__name__} sets {step.argval}, which Tensor uses; rename it")
+
+    def as_subclass(self, cls: builtins.type[Tensor]) -> Tensor:
+        """A view that is an instance of `cls`. Ops on it give plain tensors."""
+        view = indexing.getitem(self, ...)
+        view.__class__ = cls
+        return view
+
+    @staticmethod
+    def _make_subclass(cls: builtins.type[Tensor], data: Tensor, require_grad: builtins.bool = False) -> Tensor:
+        """A leaf of class `cls` on the memory of `data`."""
+        return _on_memory(cls, data._array, data._counter, require_grad)
 
     # Shape and type
 
@@ -271,7 +302,7 @@ class Tensor(TensorBase, Methods, legacy.Methods):
     __array_ufunc__ = numpy_interop.call_ufunc
     __array_function__ = numpy_interop.call_function
 
-    def _number(self) -> Any:
+    def __number(self) -> Any:
         if self._array.size != 1:
             raise ValueError("only one element tensors can be converted to Python scalars")
         return self.item()
@@ -282,10 +313,10 @@ class Tensor(TensorBase, Methods, legacy.Methods):
         return builtins.bool(self.item())
 
     def __float__(self) -> builtins.float:
-        return builtins.float(self._number())
+        return builtins.float(self.__number())
 
     def __int__(self) -> builtins.int:
-        return builtins.int(self._number())
+        return builtins.int(self.__number())
 
     def __index__(self) -> builtins.int:
         if self._array.size != 1 or self.is_floating_point():
@@ -305,7 +336,7 @@ class Tensor(TensorBase, Methods, legacy.Methods):
             self.__dict__ or None,
         )
 
-    def _shows_its_base(self) -> builtins.bool:
+    def __shows_its_base(self) -> builtins.bool:
         """False for a view whose base has since been given other memory or another shape."""
         assert self._view is not None
         try:
@@ -317,7 +348,7 @@ class Tensor(TensorBase, Methods, legacy.Methods):
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support deepcopy")
-        if type(self) is Tensor and (view := self._view) and not view.base.requires_grad and self._shows_its_base():
+        if type(self) is Tensor and (view := self._view) and not view.base.requires_grad and self.__shows_its_base():
             twin: Tensor = replay(view.steps, copy.deepcopy(view.base, memo))
         else:
             twin = _restore(type(self), *copy.deepcopy(self.__reduce__()[1][1:], memo))

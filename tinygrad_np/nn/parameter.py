@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Self
 
 from .._tensor import Tensor
-from ..core import wrap
 from ..ops.creation import zeros
 
 
@@ -17,9 +16,7 @@ class Parameter(Tensor):
             data = zeros(0)
         if not isinstance(data, Tensor):
             raise TypeError(f"Parameter() expects a Tensor, not {type(data).__name__}")
-        parameter = wrap(data._array, cls)
-        parameter._counter = data._counter
-        return parameter.requires_grad_(requires_grad)  # type: ignore[return-value]
+        return Tensor._make_subclass(cls, data, requires_grad)  # type: ignore[return-value]
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

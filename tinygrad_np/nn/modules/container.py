@@ -81,7 +81,8 @@ class _List(_Container):
         del self[key]
         return item
 
-    __iadd__ = extend
+    def __iadd__(self, items: Iterable[Any]) -> Self:
+        return self.extend(items)
 
 
 class Sequential(_List):
@@ -115,7 +116,8 @@ class ModuleList(_List):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.extend(modules)
 
     def __add__(self, other: Iterable[Module]) -> ModuleList:
         return ModuleList([*self, *other])
@@ -139,7 +141,8 @@ class ParameterList(_List):
 
     def __init__(self, values: Iterable[Tensor] | None = None) -> None:
         super().__init__()
-        self.extend(() if values is None else values)
+        if values is not None:
+            self.extend(values)
 
     def extra_repr(self) -> str:
         return "\n".join(_describe(at, each.dtype, each) for at, each in enumerate(self))

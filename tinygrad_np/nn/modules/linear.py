@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ... import dtypes
 from ..._tensor import Tensor
+from ...core.overrides import refuses_overrides
 from ...devices import Device
 from ...ops.arguments import refuse, require_tensor
 from ...ops.creation import zeros
@@ -45,6 +46,7 @@ class Flatten(Module):
         return describe(self, "start_dim", "end_dim")
 
 
+@refuses_overrides("_require_tuple_int")
 class Unflatten(Module):
     """Splits one dim into several."""
 

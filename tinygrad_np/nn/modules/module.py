@@ -114,6 +114,10 @@ class Module(Saving):
         """Adds a child, as assigning one to an attribute does."""
         register(self, "module", Module, name, module)
 
+    def register_module(self, name: str, module: Module | None) -> None:
+        """The same as `add_module`."""
+        self.add_module(name, module)
+
     def __setattr__(self, name: str, value: Any) -> None:
         kind = old = kind_of(self, name)
         if isinstance(value, Parameter):
@@ -149,6 +153,20 @@ class Module(Saving):
             if not isinstance(module, Module):
                 raise AttributeError(f"`{name}` is not an nn.Module")
         return module
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter with a dotted name."""
+        return self.__get_member("parameter", target)  # type: ignore[no-any-return]
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer with a dotted name."""
+        return self.__get_member("buffer", target)  # type: ignore[no-any-return]
+
+    def __get_member(self, kind: str, target: str) -> Any:
+        path, _, name = target.rpartition(".")
+        if kind_of(module := self.get_submodule(path), name) != kind:
+            raise AttributeError(f"{module._get_name()} has no {kind} `{name}`")
+        return getattr(module, name)
 
     def named_modules(
         self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True

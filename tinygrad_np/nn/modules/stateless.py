@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -21,6 +22,9 @@ class Stateless(Module):
         if function is not None:
             cls._tg_function, cls.__doc__ = staticmethod(function), cls.__doc__ or function.__doc__
 
+    def __init__(self) -> None:
+        super().__init__()
+
     def _tg_configure(self, **settings: Any) -> None:
         """Takes the settings in the order of the function's parameters."""
         super().__init__()
@@ -32,7 +36,7 @@ class Stateless(Module):
                 setattr(self, name, value)
 
     def forward(self, input: Tensor) -> Any:
-        return self._tg_function(input, *map(vars(self).get, self._tg_settings))
+        return self._tg_function(input, *map(getattr, itertools.repeat(self), self._tg_settings))
 
     def extra_repr(self) -> str:
         return describe(self, *(name for name in self._tg_settings if name != "inplace" or self.inplace))

@@ -165,8 +165,6 @@ class TransformerEncoder(_Stack):
     ) -> Any:
         mask, padding = _additive(src, mask, src_key_padding_mask)
         padded = None if mask is not None or padding is None else self.__skipped(src, padding)
-        if padded is not None:
-            (padding,) = _additive(src, padded)
         x = src
         for layer in self.layers:
             x = layer(x, src_mask=mask, src_key_padding_mask=padding, is_causal=bool(is_causal))
@@ -190,8 +188,7 @@ class TransformerEncoder(_Stack):
         ):
             return None
         padded = padding != 0
-        from_first = padded.cumsum(1) > 0
-        return None if self.mask_check and not padded.equal(from_first) else from_first
+        return padded & (padded == (padded.cumsum(1) > 0)).all() if self.mask_check else padded  # padding must trail
 
 
 class TransformerDecoder(_Stack):

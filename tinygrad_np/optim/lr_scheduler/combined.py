@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Sequence
+from typing import Any
 
 from ..optimizer import Optimizer
 from .base import LRScheduler, require
@@ -50,9 +51,18 @@ class SequentialLR(_Combined):
         # Each scheduler took its first step when it was made. Take those back, and let only the first one start.
         for group in optimizer.param_groups:
             group["lr"] = group["initial_lr"]
-        _rewind(self)
-        self._schedulers[bisect.bisect_right(milestones, 0)]._initial_step()
-        self._tg_note_rates()
+        self.recursive_undo()
+        first = self._schedulers[bisect.bisect_right(milestones, 0)]
+        first._initial_step()
+        self._last_lr = first.get_last_lr()
+
+    def recursive_undo(self, sched: Any = None) -> None:
+        """Takes back one step of each scheduler within."""
+        sched = self if sched is None else sched
+        for each in getattr(sched, "_schedulers", ()):
+            self.recursive_undo(each)
+        if not hasattr(sched, "_schedulers"):
+            sched.last_epoch -= 1
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1
@@ -61,12 +71,4 @@ class SequentialLR(_Combined):
             active._update_lr(0)
         else:
             active.step()
-        self._tg_note_rates()
-
-
-def _rewind(scheduler: LRScheduler) -> None:
-    if isinstance(scheduler, _Combined):
-        for each in scheduler._schedulers:
-            _rewind(each)
-    else:
-        scheduler.last_epoch -= 1
+        self._last_lr = active.get_last_lr()

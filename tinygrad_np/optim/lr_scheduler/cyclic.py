@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...core.overrides import refuses_overrides
 from ...ops.arguments import one_of
 from ..optimizer import Optimizer
 from .base import Group, LRScheduler, cosine, linear, per_group, positive_integer, require
 
 PerGroup = float | Sequence[float]
-_CURVES = {"cos": cosine, "linear": linear}
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -58,6 +60,7 @@ class _MomentumCycling(LRScheduler):
         group.update({"betas": (value, *group["betas"][1:])} if self.use_beta1 else {"momentum": value})
 
 
+@refuses_overrides("_init_scale_fn", "_triangular_scale_fn", "_triangular2_scale_fn", "_exp_range_scale_fn")
 class CyclicLR(_MomentumCycling):
     """Triangles from `base_lr` up to `max_lr` and back, whose height `mode` or `scale_fn` scales."""
 
@@ -121,11 +124,11 @@ class OneCycleLR(_MomentumCycling):
             total_steps = positive_integer("epochs", epochs) * positive_integer("steps_per_epoch", steps_per_epoch)
         self.total_steps = positive_integer("total_steps", total_steps)
         require(isinstance(pct_start, float) and 0 <= pct_start <= 1, f"pct_start {pct_start} is no float in [0, 1]")
-        self._anneal_func_type = one_of("anneal_strategy", anneal_strategy, _CURVES)
+        self._anneal_func_type = one_of("anneal_strategy", anneal_strategy, ("cos", "linear"))
         peak = pct_start * total_steps - 1
         corners = [(0, "initial_lr", "max_momentum"), (peak, "max_lr", "base_momentum")]
         corners += [(2 * peak, "initial_lr", "max_momentum")] if three_phase else []
-        self._corners = [*corners, (total_steps - 1, "min_lr", "max_momentum")]  # a step, and the group's keys there
+        self._schedule_phases = _phases([*corners, (total_steps - 1, "min_lr", "max_momentum")])
         self.cycle_momentum = cycle_momentum
         if cycle_momentum:
             lows = per_group("base_momentum", base_momentum, optimizer)
@@ -135,12 +138,36 @@ class OneCycleLR(_MomentumCycling):
                 group.update(initial_lr=top / div_factor, max_lr=top, min_lr=top / div_factor / final_div_factor)
         super().__init__(optimizer, last_epoch)
 
+    @functools.cached_property
+    def _schedule_phases(self) -> list[Group]:
+        return _phases(vars(self).pop("_corners"))  # which release c07ae4e saved in their place
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        state = dict(state_dict)
+        if "_corners" in state and "_schedule_phases" not in state:
+            state["_schedule_phases"] = _phases(state.pop("_corners"))
+        super().load_state_dict(state)
+
+    _annealing_cos, _annealing_linear = staticmethod(cosine), staticmethod(linear)
+
+    def _anneal_func(self, start: float, end: float, pct: float) -> float:
+        return (self._annealing_cos if self._anneal_func_type == "cos" else self._annealing_linear)(start, end, pct)
+
     def _tg_rate(self, index: int, group: Group) -> float:
-        step, corners, curve = self.last_epoch, self._corners, _CURVES[self._anneal_func_type]
+        step, phases = self.last_epoch, self._schedule_phases
         require(step <= self.total_steps, f"Tried to step {step} times, but total_steps is {self.total_steps}")
-        ahead = next((at for at in range(1, len(corners)) if step <= corners[at][0]), len(corners) - 1)
-        (start, start_lr, start_momentum), (end, end_lr, end_momentum) = corners[ahead - 1 : ahead + 1]
+        at = next((at for at, phase in enumerate(phases) if step <= phase["end_step"]), len(phases) - 1)
+        phase, start, end = phases[at], phases[at - 1]["end_step"] if at else 0, phases[at]["end_step"]
         progress = (step - start) / (end - start) if end != start else 1.0
         if self.cycle_momentum:
-            self._tg_set_momentum(group, curve(group[start_momentum], group[end_momentum], progress))
-        return curve(group[start_lr], group[end_lr], progress)
+            momentum = self._anneal_func(group[phase["start_momentum"]], group[phase["end_momentum"]], progress)
+            self._tg_set_momentum(group, momentum)
+        return self._anneal_func(group[phase["start_lr"]], group[phase["end_lr"]], progress)
+
+
+def _phases(corners: list[Any]) -> list[Group]:
+    """The stretches between corners. A corner is a step, and the group's keys for the rate and the momentum there."""
+    return [
+        {"end_step": end, "start_lr": lr, "end_lr": end_lr, "start_momentum": momentum, "end_momentum": end_momentum}
+        for (_, lr, momentum), (end, end_lr, end_momentum) in itertools.pairwise(corners)
+    ]

@@ -45,7 +45,7 @@ class MultiStepLR(_Scaling):
     """Multiplies the rate by `gamma` at each of the `milestones`."""
 
     def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1):
-        self.milestones, self.gamma = Counter(milestones), gamma
+        self.milestones, self.gamma = Counter[float](milestones), gamma
         super().__init__(optimizer, last_epoch)
 
     def _tg_factor(self, epoch: int) -> float:
@@ -55,8 +55,9 @@ class MultiStepLR(_Scaling):
         return self.gamma ** self.milestones[epoch]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        milestones = {float(at): times for at, times in state_dict["milestones"].items()}  # JSON turns keys into text
-        super().load_state_dict(state_dict | {"milestones": Counter(milestones)})
+        super().load_state_dict(state_dict)
+        saved = Counter(self.milestones)
+        self.milestones = Counter({float(at): saved[at] for at in saved})  # JSON turns keys into text
 
 
 class ExponentialLR(_Scaling):

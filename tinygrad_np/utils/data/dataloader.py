@@ -23,6 +23,8 @@ class DataLoader(Generic[Sample]):
     Batches are loaded in this process, whatever `num_workers` and the other hints for speed say.
     """
 
+    __initialized = False
+
     def __init__(
         self,
         dataset: Dataset[Sample],
@@ -74,28 +76,39 @@ class DataLoader(Generic[Sample]):
         self.batch_sampler: Any = (
             batch_sampler if self.batch_size is None else BatchSampler(self.sampler, self.batch_size, drop_last)
         )
-        self.collate_fn = collate_fn or (default_convert if self.batch_sampler is None else default_collate)
+        self.collate_fn = collate_fn or (default_collate if self._auto_collation else default_convert)
         self.dataset, self.drop_last, self.generator = dataset, drop_last, generator
         self.num_workers, self.worker_init_fn, self.timeout = num_workers, worker_init_fn, timeout
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.persistent_workers, self.multiprocessing_context = persistent_workers, multiprocessing_context
         self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
-        self._has_started = False
+        self._tg_has_started, self.__initialized = False, True
+        self.check_worker_number_rationality()
+
+    def check_worker_number_rationality(self) -> None:
+        """Does nothing: there are no workers."""
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in _FIXED and "_has_started" in vars(self):
+        if name in _FIXED and self.__initialized:
             raise ValueError(f"{name} attribute should not be set after {type(self).__name__} is initialized")
         super().__setattr__(name, value)
 
     @property
-    def _keys(self) -> Any:
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
+
+    @property
+    def _index_sampler(self) -> Any:
         """What to fetch at each step: a list of indices, or one index when batching is off."""
-        return self.sampler if self.batch_sampler is None else self.batch_sampler
+        return self.batch_sampler if self._auto_collation else self.sampler
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._index_sampler)
 
     def __iter__(self) -> Iterator[Any]:
+        return self._get_iterator()
+
+    def _get_iterator(self) -> Iterator[Any]:
         return _Epoch(self)
 
 
@@ -103,18 +116,19 @@ class _Epoch(Iterator[Any]):
     """One pass over a DataLoader."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader, self._keys = loader, iter(loader._keys)
+        self._loader, self._keys = loader, iter(loader._index_sampler)
+        self._batches = loader._auto_collation
         self._streams = isinstance(loader.dataset, IterableDataset)
         self._gathers = loader.collate_fn is default_collate and holds_plain_rows(loader.dataset)
-        if not (loader.persistent_workers and loader._has_started):
+        if not (loader.persistent_workers and loader._tg_has_started):
             draw_seed(loader.generator)  # PyTorch's seed for its workers: drawn to keep the generator in step
-        loader._has_started = True
+        loader._tg_has_started = True
 
     def __next__(self) -> Any:
         loader, key = self._loader, next(self._keys)
         if self._streams:
             return loader.collate_fn(key)
-        if loader.batch_sampler is None:
+        if not self._batches:
             return loader.collate_fn(loader.dataset[key])
         batch = gather_rows(loader.dataset, key) if self._gathers else None
         return batch or loader.collate_fn(samples_at(loader.dataset, key))

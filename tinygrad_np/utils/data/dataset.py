@@ -82,7 +82,12 @@ class ConcatDataset(Dataset[Sample]):
         self.datasets: list[Any] = list(datasets)
         if not self.datasets or any(isinstance(each, IterableDataset) for each in self.datasets):
             raise AssertionError("ConcatDataset needs at least one dataset, and no IterableDataset")
-        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+        self.cumulative_sizes = self.cumsum(self.datasets)
+
+    @staticmethod
+    def cumsum(sequence: Iterable[Any]) -> list[int]:
+        """Where each dataset ends."""
+        return list(itertools.accumulate(map(len, sequence)))
 
     def __getitem__(self, idx: int) -> Sample:
         if not -len(self) <= idx < len(self):

@@ -70,9 +70,9 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
-        return itertools.chain.from_iterable(self._runs())
+        return itertools.chain.from_iterable(self.__runs())
 
-    def _runs(self) -> Iterator[list[int]]:
+    def __runs(self) -> Iterator[list[int]]:
         size = len(self.data_source)
         generator = self.generator or Generator().manual_seed(draw_seed(None))
         run = 32 if self.replacement else size
