@@ -155,3 +155,12 @@ def test_a_multilayer_perceptron_gives_metrics_its_probabilities(last, loss):
         assert scores["metric"] == pytest.approx(auc(names, chances))
         if chances.min() > 0:  # scikit-learn clips a 0 by the precision of its dtype
             assert scores["log_loss"] == pytest.approx(log_loss(names, chances), 1e-4)
+
+
+@pytest.mark.parametrize("form", [nn.CrossEntropyLoss, partial(partial, F.cross_entropy)])
+def test_smoothed_labels_of_weight_zero_add_to_the_loss_at_any_batch_size(form):
+    y, loss = np.where(IGNORED, -100, LABELS), form(weight=WEIGHT, label_smoothing=0.2)
+    expected = pytest.approx(loss(tg.tensor(SCORES), tg.tensor(y)).item(), 1e-5)
+    for size in 1, 2, 24:
+        assert evaluate(passthrough(), (SCORES, y), loss, batch_size=size)["loss"] == expected
+        assert fit(passthrough(), (SCORES, y), loss, optim.SGD(lr=0), batch_size=size)["loss"][0] == expected

@@ -143,3 +143,22 @@ def test_sparse_rows_are_made_dense_a_batch_at_a_time():
         assert tracemalloc.get_traced_memory()[1] < 10e6
     finally:
         tracemalloc.stop()
+
+
+def test_a_wrapper_knows_the_columns_of_its_model(table):
+    model, expected = linear(table("abc")), predict(linear(), X).tolist()
+    for wrapper in tg.compile(model), nn.Sequential(model, nn.Identity()):
+        assert predict(wrapper, table("cab")).tolist() == expected
+    fit(tg.compile(original := nn.Linear(3, 2)), (table("abc"), Y), "CrossEntropy")
+    assert predict(original, table("cab")).tolist() == predict(original, X).tolist()
+
+
+@pytest.mark.extras
+def test_rows_of_a_dataframe_are_matched_by_name():
+    frame = pytest.importorskip("pandas").DataFrame(X + [0, 2, 4], columns=list("abc"))
+    model, mlp, rows = linear(frame), perceptron(frame), [row for _, row in frame[list("cab")].iterrows()]
+    assert predict(model, rows).tolist() == predict(model, frame).tolist()
+    assert predict(model, rows[0]).tolist() == predict(model, frame.to_numpy()[0]).tolist()
+    assert mlp.predict_proba(rows[:1]).tolist() == mlp.predict_proba(frame[:1]).tolist()
+    with pytest.raises(ValueError, match="rows of X differ"):
+        predict(model, [rows[0], frame.iloc[1]])

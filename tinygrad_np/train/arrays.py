@@ -83,7 +83,7 @@ def as_numbers(
     values = _checked(source, dtype, keep_integers, refuse)
     if matrix is not None:
         return type(matrix)((values, matrix.indices, matrix.indptr), matrix.shape)
-    return values if order is None else values.take(order, 1)
+    return values if order is None else values.take(order, min(values.ndim - 1, 1))
 
 
 def _checked(array: Values, dtype: np.dtype[Any], keep_integers: bool, refuse: Callable[..., Exception]) -> Values:

@@ -128,6 +128,13 @@ class Objective:
                     count = len(labels) if weights is None else float(weights._array.sum(dtype=float))
         return loss, count
 
+    def uncounted(self, output: Any, target: Tensor) -> float:
+        """The summed loss of a batch that counts for nothing. Label smoothing gives one even to labels of weight 0."""
+        if self.is_opaque or not (smoothing := self._setting("label_smoothing")):
+            return 0.0
+        settings = {"weight": self._setting("weight"), "ignore_index": self._ignored, "label_smoothing": smoothing}
+        return float(F.cross_entropy(output.detach(), target, reduction="sum", **settings))
+
     def metric(self, key: str, output: Tensor, target: Tensor) -> tuple[float, int]:
         """A metric that has a name, and the number of labels or rows that it is a mean over."""
         classes = self.classes(output, target)

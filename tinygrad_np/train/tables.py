@@ -19,13 +19,20 @@ class Columns(NamedTuple):
     y: list[str] | None = None
 
 
+def _attributes(model: nn.Module) -> dict[str, Any]:
+    return vars(getattr(model, "_orig_mod", model))  # a compiled module shares its original's
+
+
 def known_columns(model: nn.Module) -> Columns:
-    return Columns(*vars(model).get(_ATTRIBUTE, ()))
+    known = Columns(*_attributes(model).get(_ATTRIBUTE, ()))
+    if known.x is None and isinstance(model, nn.Sequential) and len(model):  # as in Sequential(trained, Softmax(1))
+        return known._replace(x=known_columns(model[0]).x)
+    return known
 
 
 def remember_columns(model: nn.Module, columns: Columns) -> None:
     if any(columns):
-        vars(model)[_ATTRIBUTE] = tuple(columns)
+        _attributes(model)[_ATTRIBUTE] = tuple(columns)
 
 
 def _is_arrow(table: Any) -> bool:
@@ -62,10 +69,22 @@ def join_columns(columns: list[Values]) -> Values:
     return np.stack([np.fromiter(each, object, len(each)) for each in columns], 1)
 
 
+def _names_in_rows(rows: Any, name: str, columns: list[str]) -> list[str] | None:
+    """The labels of a DataFrame's row, or of a list of such rows, if they are those of `columns`."""
+    rows = rows if isinstance(rows, list | tuple) else [rows]
+    if not (rows and hasattr(rows[0], "iloc")) or set(names := list(map(str, rows[0].keys()))) != set(columns):
+        return None
+    if not all(rows[0].keys().equals(getattr(row, "index", None)) for row in rows):
+        raise ValueError(f"the rows of {name} differ in their labels or in the order of them; make them one DataFrame")
+    return names
+
+
 def column_order(table: Any, name: str, columns: list[str] | None) -> list[int] | None:
     """Where each of `columns` stands in `table`; None if they are in order, or have no names."""
-    given = column_names(table)
-    if given is None or columns is None or given == columns:
+    if columns is None:
+        return None
+    given = column_names(table) or _names_in_rows(table, name, columns)
+    if given is None or given == columns:
         return None
     missing, extra = sorted(set(columns) - set(given)), sorted(set(given) - set(columns))
     if missing or extra:

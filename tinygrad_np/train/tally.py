@@ -56,6 +56,8 @@ class Tally:
         if count:
             self.count += count
             self.loss += loss if self.objective.is_sum else loss * count
+        else:
+            self.loss += self.objective.uncounted(output, target)
         if (pending := self.pending) is not None:
             scores = output._array
             if pending and (scores.shape != pending[0][0].shape or scores.size * len(pending) > _MAX_PENDING):
