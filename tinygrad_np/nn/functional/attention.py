@@ -91,7 +91,7 @@ def causal_mask(queries: int, keys: int, dtype: NumpyDtype) -> Tensor:
 
 def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
     """A mask to add to the scores: -inf where a boolean one is True."""
-    if hidden._array.dtype == bool:
+    if require_tensor("an attention mask", hidden)._array.dtype == bool:
         return require_tensor("attention", like).new_zeros(hidden.shape).masked_fill(hidden, -math.inf)
     return cast(require_floating("an attention mask", hidden), like._array.dtype)
 
