@@ -189,6 +189,8 @@ class Objective:
         counted = (truth != self._ignored) & (truth >= 0)
         if (last := truth.max(initial=0, where=counted)) >= scores.shape[1]:
             raise ValueError(f"y has the label {last}, but the model scores the classes 0 to {scores.shape[1] - 1}")
+        if truth.ndim == 1 and counted.all():  # nothing to leave out, so nothing to copy
+            return truth, scores
         return truth[counted], np.moveaxis(scores, 1, -1)[counted]
 
     def predictions(self, output: Tensor, target: Tensor) -> tuple[Values, Values]:

@@ -41,6 +41,6 @@ def for_metric(rows: Values, are_logits: bool, kind: Kind) -> Values:
     is_binary = rows.shape[1] == 2
     if kind == "margin" or (kind == "rank" and is_binary):
         return np.diff(rows)[:, 0] if is_binary else rows
-    shares: Values = np.exp(rows - rows.max(1, keepdims=True)) if are_logits else rows
-    shares = shares / shares.sum(1, keepdims=True)
+    weights = np.exp(rows - rows.max(1, keepdims=True)) if are_logits else rows
+    shares: Values = weights / weights.sum(1, keepdims=True)
     return shares[:, 1] if is_binary else shares

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 import types
 from typing import Any
 
@@ -16,14 +15,10 @@ from .objective import Objective
 
 _PACKAGE = __name__.partition(".")[0] + "."
 _SCALARS = frozenset({type(None), bool, int, float, str, np.bool_, np.int32, np.int64, np.float32, np.float64})
-_HOMES_OF_GLOBAL_HOOKS = [vars(sys.modules[each.__module__]) for each in (nn.Module, Optimizer)]
-_GLOBAL_HOOKS = [(home, name) for home in _HOMES_OF_GLOBAL_HOOKS for name in home if name.startswith("_global_")]
 
 
 def is_stock(model: nn.Module, objective: Objective, optimizer: Optimizer) -> bool:
     """True only for the library's own classes, with no hook, patched method or user function on any of them."""
-    if any(home[name] for home, name in _GLOBAL_HOOKS if name.endswith("hooks")):
-        return False
     modules = [*model.modules(), *(objective.given.modules() if isinstance(objective.given, nn.Module) else ())]
     return (
         _is_ours(type(objective))
