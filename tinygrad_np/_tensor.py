@@ -18,6 +18,7 @@ from ._methods import Methods
 from .compat import legacy
 from .core import Node, TensorBase, alias, is_tensor, own_grad, requires_grad, run, state, wrap
 from .core.hooks import RemovableHandle
+from .core.modes import set_grad_enabled
 from .core.op import replay
 from .core.overrides import refuses_overrides
 from .ops import indexing
@@ -56,7 +57,7 @@ def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
 
 
 def _restore(cls: type[Tensor], array: Any, counter: list[int], needs_grad: bool) -> Tensor:
-    """Unpickles a tensor. Tensors that showed the very same array get one array and one counter again."""
+    """Rebuilds a tensor from a pickle or a copy."""
     return _on_memory(cls, np.require(array, requirements="W").view(array.dtype.name), counter, needs_grad)
 
 
@@ -330,11 +331,8 @@ class Tensor(TensorBase, Methods, legacy.Methods):
         return printing.tensor_repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            _restore,
-            (type(self), run(np.asarray, self._array), self._counter, self.requires_grad),
-            self.__dict__ or None,
-        )
+        array = run(np.ndarray.view, self._array)  # a new object, so that aliases come back apart, as in PyTorch
+        return _restore, (type(self), array, [0], self.requires_grad), self.__dict__ or None
 
     def __shows_its_base(self) -> builtins.bool:
         """False for a view whose base has since been given other memory or another shape."""
@@ -348,13 +346,16 @@ class Tensor(TensorBase, Methods, legacy.Methods):
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support deepcopy")
-        if type(self) is Tensor and (view := self._view) and not view.base.requires_grad and self.__shows_its_base():
-            twin: Tensor = replay(view.steps, copy.deepcopy(view.base, memo))
+        shares, view = type(self) is Tensor, self._view  # as in PyTorch, a Parameter's copy has memory of its own
+        if shares and view and type(view.base) is Tensor and view.base.is_leaf and self.__shows_its_base():
+            with set_grad_enabled(view.tracked):
+                twin: Tensor = replay(view.steps, copy.deepcopy(view.base, memo))
         else:
-            twin = _restore(type(self), *copy.deepcopy(self.__reduce__()[1][1:], memo))
+            array, counter = copy.deepcopy((run(np.asarray, self._array), self._counter), memo if shares else {})
+            twin = _restore(type(self), array, counter, self.requires_grad)
         memo[id(self)] = twin
         twin.__dict__.update(copy.deepcopy(self.__dict__, memo))
-        twin._grad = copy.deepcopy(self._grad, memo) if type(self) is Tensor else None
+        twin._grad = copy.deepcopy(self._grad, memo) if shares else None
         return twin
 
     @public

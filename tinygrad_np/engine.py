@@ -50,7 +50,7 @@ class Observer:
 class BackwardPass:
     """One pass. Gradients are ndarrays, or Tensors under `create_graph`."""
 
-    __slots__ = ("retain_graph", "create_graph", "run", "heap", "pending", "owned", "wanted", "captured")
+    __slots__ = ("retain_graph", "create_graph", "run", "heap", "pending", "owned", "wanted", "captured", "last_uses")
     takes_every_node = False  # a subclass sets this to have `take` called for plain nodes too
 
     def __init__(self, retain_graph: bool, create_graph: bool) -> None:
@@ -61,6 +61,7 @@ class BackwardPass:
         self.owned: set[Target] = set()  # those whose pending gradient is in memory that nothing else can see
         self.wanted: set[Target] | None = None  # with `inputs`: those on a path to one of them
         self.captured: dict[Target, Tensor | None] = {}  # with `inputs`: their gradients
+        self.last_uses: list[Any] | None = None  # with hooks: each leaf, and the order of the last node to send to it
 
     def send(self, target: Any, grad: Array, fresh: bool = False) -> None:
         """Adds to the gradient of `target`. `fresh` says that a rule has just computed `grad`."""
@@ -104,12 +105,25 @@ class BackwardPass:
         grad = self.pending.pop(node, None)
         if grad is not None:
             if node.hooks:
+                if not all(isinstance(hook, Observer) for hook in node.hooks.values()):
+                    self._finish_leaves(self._complete_before(node))
                 grad = self._call_hooks(list(node.hooks.values()), grad)
             if node.retained and (tensor := node.retained()) is not None:
                 self.store(tensor, self.private_copy(grad))
             if node in self.captured:
                 self.captured[node] = self.private_copy(grad)
         return grad
+
+    def _complete_before(self, node: Node) -> dict[Any, Array]:
+        """Takes the leaves that will get no more, as a hook may read their `.grad`. Otherwise all wait for the end."""
+        if self.last_uses is None:
+            ahead = sorted(nodes_below([node, *(each for _, each in self.heap)]), key=lambda each: each.order)
+            orders = {leaf: each.order for each in ahead for leaf in each.sources if is_tensor(leaf)}
+            self.last_uses = sorted(orders.items(), key=lambda use: -use[1])
+        done = []
+        while self.last_uses and self.last_uses[-1][1] < node.order:
+            done.append(self.last_uses.pop()[0])
+        return {leaf: self.pending.pop(leaf) for leaf in done if leaf in self.pending}
 
     def _finish_leaves(self, leaves: dict[Any, Array]) -> None:
         for leaf, grad in leaves.items():

@@ -156,12 +156,13 @@ class Optimizer:
 
     def _tg_pack(self, params: list[Tensor], buffers: dict[str, float]) -> list[Pack]:
         alike: defaultdict[tuple[Any, ...], list[Tensor]] = defaultdict(list)
+        runs: dict[int, int] = {}  # where each run of adjacent state starts in memory, by where it ends
         for param in params:
             is_new = self._tg_fill_state(param, buffers)
             counts = [self.state[param][name]._array.item() for name in self._tg_counters]
             arrays = [self.state[param][name]._array for name in buffers]
-            # What is flat already stays put. New state is read-only, and has no home yet.
-            homes = [each.flags.writeable and id(each.base) for each in arrays]
+            # State stays put, since users may hold views of it. New state is read-only, and has no home yet.
+            homes = [each.flags.writeable and (id(each.base), _run_start(each, runs)) for each in arrays]
             alike[is_new, param.dtype, *counts, *homes].append(param)
         packs = []
         for (is_new, *_), members in alike.items():
@@ -310,6 +311,12 @@ def _cast(value: Any, param: Tensor, counters: set[str]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_cast(each, param, counters) for each in value)
     return value.to(param.dtype) if isinstance(value, Tensor) and param.is_floating_point() else value
+
+
+def _run_start(array: Array, runs: dict[int, int]) -> int:
+    start = array.ctypes.data
+    runs[start + array.nbytes] = first = runs.pop(start, start)
+    return first
 
 
 def step_pack(optimizer: Optimizer, group: Group, pack: Pack) -> None:

@@ -56,6 +56,8 @@ def _carved(flat: Values, like: list[Values]) -> list[Values]:
 def _flattened(tensors: list[Tensor], dtype: Any) -> Values:
     """One flat array of the tensors. They move into a new one, unless they lie end to end in an old one."""
     arrays = [each._array for each in tensors]
+    if len(arrays) == 1 and arrays[0].flags.c_contiguous and arrays[0].flags.writeable and arrays[0].dtype == dtype:
+        return arrays[0].reshape(-1)
     home, starts = arrays[0].base, [each.ctypes.data for each in arrays]
     ends = [start + each.nbytes for start, each in zip(starts, arrays)]
     at_home = all(each.base is home and each.flags.c_contiguous and each.dtype == dtype for each in arrays)

@@ -41,6 +41,8 @@ def _tapped(values: Values, callback: Callable[[Values], Values]) -> Values:
         return tuple(changed[at] for at in tracked)
 
     tapped = dict(zip(tracked, _Tap.apply(relay, *(values[at] for at in tracked))))
+    for each in tapped.values():
+        each.register_hook(lambda grad: None)  # before a hook, the engine fills each `.grad` that is complete
     return tuple(tapped.get(at, each) for at, each in enumerate(values))
 
 
