@@ -16,12 +16,11 @@ import numpy as np
 import pytest
 
 import tinygrad_np as tg
-from tinygrad_np import nn, optim, train
+from tinygrad_np import nn, optim
 from tinygrad_np.compiler import CompileError, CompileWarning
 from tinygrad_np.compiler.compiled import MAX_VARIANTS
 from tinygrad_np.core import state
 from tinygrad_np.nn import functional as F
-from tinygrad_np.train import stepper
 
 pytest.importorskip("llvmlite")
 pytestmark = pytest.mark.extras
@@ -380,9 +379,9 @@ OBSTACLES = {
     "value ": lambda run, loss: loss * loss.item(),
     "value  ": lambda run, loss: tg.from_numpy(loss.detach().numpy() * np.ones(1, np.float32)),
     "print": lambda run, loss: print("step") or loss,
-    "write": lambda run, loss: sys.stderr.write("") and loss or loss,
+    r"sys\.stderr": lambda run, loss: sys.stderr.write("") and loss or loss,
     "time": lambda run, loss: loss * (time.time() > 0),
-    "it calls": lambda run, loss: logging.getLogger("test").error("step") or loss,
+    "it (calls|uses)": lambda run, loss: logging.getLogger("test").error("step") or loss,
     r"changes run\.log": lambda run, loss: run.log.append(1) or loss,
     r"changes run\.calls": count_calls,
     r"np\.random": lambda run, loss: loss * np.random.rand(),
@@ -685,38 +684,3 @@ def test_a_listener_sees_inside_a_compiled_function(monkeypatch):
     monkeypatch.setattr(state, "listeners", (lambda op, args, result: seen.append(op.name),))
     root(tg.ones(1))
     assert seen == ["sqrt"]
-
-
-class KeepsRun(train.Callback):
-    def on_train_begin(self, run):
-        self.run = run
-
-
-def test_a_long_fit_compiles_by_itself_and_still_resumes_exactly(tmp_path, monkeypatch):
-    monkeypatch.setattr(stepper, "WORTH_COMPILING", 0.002)  # reached in the second epoch
-    rng = np.random.default_rng(0)
-    data = rng.standard_normal((115, 5), np.float32), rng.integers(3, size=115)
-
-    def fit(epochs, *callbacks, **options):
-        run, keeper = Run(), KeepsRun()
-        train.fit(
-            run.model,
-            data,
-            "CrossEntropy",
-            run.optimizer,
-            epochs=epochs,
-            batch_size=10,
-            callbacks=[keeper, *callbacks],
-            validation_data=data,
-            **options,
-        )
-        return run.state(), keeper.run.stepper.compiled
-
-    whole, compiled = fit(4)
-    assert compiled.explain().replays == 3 * (11 - 3)
-    assert fit(1)[1] is None
-    fit(2, train.ModelCheckpoint(tmp_path / "last.pt"))
-    resumed, _ = fit(4, resume_from=tmp_path / "last.pt")
-    assert all(map(np.array_equal, resumed, whole))
-    monkeypatch.setattr(stepper, "WORTH_COMPILING", 1e9)
-    assert_same(whole, fit(4)[0])

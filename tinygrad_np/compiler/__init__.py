@@ -7,23 +7,31 @@ split; lower; and native, team, program and replay, which run the result.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..nn import Module
 from ..ops.arguments import refuse
-from .compiled import Compiled, CompileError, CompileWarning
+from .compiled import Compiled
+from .obstacles import CompileError, CompileWarning
 
 __all__ = ["CompileError", "CompileWarning", "Compiled", "CompiledModule", "compile"]
 
 
+def _forwarded(operation: Any) -> Callable[..., Any]:
+    return lambda self, *args: operation(self._orig_mod, *args)
+
+
 class CompiledModule(Module):
-    """A module whose forward is compiled. As in PyTorch, the original is its child `_orig_mod`."""
+    """A module whose forward is compiled. All else is the original's, which is its child `_orig_mod`, as in PyTorch."""
 
     def __init__(self, module: Module, fullgraph: bool) -> None:
         super().__init__()
-        self._orig_mod, self.training = module, module.training
+        self._orig_mod = module
         self.forward = Compiled(module, fullgraph)
+
+    training = property(lambda self: self._orig_mod.training)
 
     def __getattr__(self, name: str) -> Any:
         if "_orig_mod" not in vars(self):
@@ -31,10 +39,20 @@ class CompiledModule(Module):
         return getattr(self.forward if name in ("explain", "profile") else self._orig_mod, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "forward" in vars(self) and name != "training":
+        if "forward" in vars(self):
             setattr(self._orig_mod, name, value)
         else:
             super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._orig_mod, name)
+
+    def __dir__(self) -> Iterable[str]:
+        return {*super().__dir__(), *dir(self._orig_mod)}
+
+    # Python looks these up on the class.
+    __len__, __iter__, __bool__, __contains__ = map(_forwarded, (len, iter, bool, operator.contains))
+    __getitem__, __setitem__, __delitem__ = map(_forwarded, (operator.getitem, operator.setitem, operator.delitem))
 
 
 def compile(

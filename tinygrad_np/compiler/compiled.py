@@ -1,32 +1,44 @@
-"""A compiled function: its cache of variants, and the calls that it takes to make one."""
+"""A compiled function. Each call is a replay of a variant, a stage in the making of one, or an eager run.
+
+no guard holds                      scout: run eagerly under the watcher, and start a draft with its guard
+a draft's guard holds               record: run eagerly onto a tape; compile once two tapes agree
+... and the draft has obstacles     run eagerly, and say why
+a variant's guard holds             replay
+"""
 
 from __future__ import annotations
 
+import collections
 import functools
 import importlib.util
+import itertools
 import sys
 import threading
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..core import state
 from ..core.modes import QUIET
-from .guards import Guard
-from .record import hooked
+from . import budget
+from .guards import Guard, Source
+from .memory import Arena
+from .obstacles import FROM_NUMPY, CompileError, CompileWarning, Obstacle, Place, failure
+from .reach import guard_for
+from .record import Scout
 from .recording import Recording
 from .replay import MISS, Replay
 from .report import Report
-from .watch import Obstacle, Place, Watcher, users_line
+from .tape import owner
+from .walk import Wrapper
+from .watch import users_line
 
 MAX_VARIANTS = 16
-# Watching and recording slow a call down, so a function whose variants never get used must stop doing them.
-PATIENCE = 30  # the most such calls that it can save up
-REPLAYS_TO_EARN_ONE, EAGER_RUNS_TO_EARN_ONE = 20, 200
-CALLS_FOR_A_VARIANT = 3
 MAX_DISAGREEMENTS = 8
+MAX_CHANGES = 4  # that are reported for one call
+QUIET_REFUSALS = 8  # a function may be over its budget for so many calls more than it has replayed, before it warns
 _NOT_RECORDING = QUIET.copy
 
 
@@ -35,162 +47,217 @@ def _is_listened_to() -> bool:
     return bool(state.listeners) or state.context != _NOT_RECORDING
 
 
-class CompileWarning(UserWarning):
-    """A compiled function runs eagerly."""
-
-
-class CompileError(RuntimeError):
-    """A function compiled with `fullgraph=True` had to run eagerly."""
-
-
 @dataclass(eq=False)
 class _Draft:
     """A variant in the making: a guard, and what has been recorded under it."""
 
     guard: Guard
-    obstacle: Obstacle | None = None
+    call: int  # the latest one that it was for
+    streak: int = 1  # how many in a row that makes
+    obstacles: Sequence[Obstacle] = ()
     signatures: list[str] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
 
 
-class Compiled:
+class Compiled(Wrapper):
     """Behaves as the function does. See `compile`."""
 
     def __init__(self, function: Callable[..., Any], fullgraph: bool = False, quiet: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._guarded, self._fullgraph, self._quiet = function, fullgraph, quiet
+        self._function, self._fullgraph, self._may_warn = function, fullgraph, not quiet
+        self._quiet = quiet
         self._replays: list[Replay] = []
         self._drafts: list[_Draft] = []
-        self._obstacles: dict[Obstacle, int] = {}
-        self._patience: float = PATIENCE
-        self._credited = 0
-        self._restless: Obstacle | None = None  # what used the patience up
-        self._lock = threading.RLock()  # a variant has one arena
+        self._eager_runs: collections.Counter[Obstacle] = collections.Counter()
+        self._calls = self._refusals = 0  # that were no replay, and that were over the budget
+        self._budget, self._arena = budget.Budget(), Arena()
+        self._restless: Sequence[Obstacle] = ()  # why the budget ran out
+        self._hopeless: Sequence[Obstacle] = ()  # why no call can be compiled
+        self._lock = threading.RLock()  # the variants share one arena
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _is_listened_to():
-            return self._guarded(*args, **kwargs)
+            return self._function(*args, **kwargs)
         with self._lock:
             for replay in self._replays:
                 result = replay(args, kwargs)
                 if result is not MISS:
+                    self._budget.seconds += replay.earns
                     return result
-        return self._learn(args, kwargs)
+            # Still under the lock, or another thread might finish this very variant in between.
+            if stage := self._next_stage(args, kwargs, insists=self._fullgraph):
+                return stage()
+        return self._function(*args, **kwargs)
 
     def rehearse(self, *args: Any, **kwargs: Any) -> Any:
         """An eager call, which is recorded unless a variant is ready. After three, the next call is a replay."""
-        is_ready = any(replay.guard(args, kwargs) is not None for replay in self._replays)
-        return self._guarded(*args, **kwargs) if is_ready or _is_listened_to() else self._learn(args, kwargs)
-
-    def _learn(self, args: Any, kwargs: Any) -> Any:
         with self._lock:
-            draft = next((each for each in self._drafts if each.guard.holds(args, kwargs) is not None), None)
-            obstacle = draft and draft.obstacle or self._reason_not_to_record(args, kwargs)
-            if not obstacle:
-                return self._record(draft, args, kwargs) if draft else self._scout(args, kwargs)
-            self._report(obstacle)
-        return self._guarded(*args, **kwargs)
+            is_ready = any(replay.guard(args, kwargs) is not None for replay in self._replays)
+            if not is_ready and not _is_listened_to() and (stage := self._next_stage(args, kwargs, insists=True)):
+                return stage()
+        return self._function(*args, **kwargs)
 
-    def _reason_not_to_record(self, args: Any, kwargs: Any) -> Obstacle | None:
-        if importlib.util.find_spec("llvmlite") is None:
-            return Obstacle("llvmlite is not installed; it comes with the extra tinygrad_np[jit]")
-        replayed = sum(replay.calls for replay in self._replays)
-        earned = max(replayed - self._credited, 0) / REPLAYS_TO_EARN_ONE + 1 / EAGER_RUNS_TO_EARN_ONE
-        self._patience, self._credited = min(self._patience + earned, PATIENCE), replayed
-        if self._patience >= 1:
-            self._patience -= 1
+    def _next_stage(self, args: Any, kwargs: Any, insists: bool) -> Callable[[], Any] | None:
+        """What makes the call and learns from it. None, after a report of the reason, for a plain eager run."""
+        self._calls += 1
+        if self._calls == 1 and importlib.util.find_spec("llvmlite") is None:
+            self._hopeless = [Obstacle("llvmlite is not installed", "it comes with the extra [jit]")]
+        if self._hopeless:
+            self._report(self._hopeless)
             return None
-        if self._restless is None:
-            change = self._drafts[0].guard.first_change(args, kwargs) if self._drafts else Obstacle("what it reads")
-            self._restless = Obstacle(f"{change.reason} keeps changing", change.place)
-        return self._restless
+        funds = self._budget
+        funds.seconds += budget.OF_EAGER * funds.cost.eager
+        draft = next((each for each in self._drafts if each.guard.holds(args, kwargs) is not None), None)
+        if draft and draft.obstacles:
+            self._report(draft.obstacles)
+            return None
+        has_room = len(self._replays) < MAX_VARIANTS
+        if draft:
+            draft.streak, draft.call = draft.streak + 1 if draft.call == self._calls - 1 else 1, self._calls
+            is_steady = draft.streak > 1 and not self._replays and self._calls <= 6  # the usual start of a loop
+            if (insists and has_room) or is_steady or funds.allows(1 if draft.signatures else 2):
+                return functools.partial(self._record, draft, args, kwargs, is_free=insists and has_room)
+        elif funds.seconds >= budget.SCOUTING and (insists or funds.allows(2)):
+            return functools.partial(self._scout, args, kwargs)
+        self._refusals += 1
+        self._restless = self._restless or self._keeps_changing(args, kwargs, draft)
+        replayed = sum(replay.calls for replay in self._replays)
+        self._report(self._restless, may_warn=self._refusals > replayed + QUIET_REFUSALS)
+        return None
+
+    def _changes(self, args: Any, kwargs: Any, guard: Guard) -> list[Source]:
+        return list(dict.fromkeys(itertools.islice(guard.changes(args, kwargs), MAX_CHANGES)))
+
+    def _keeps_changing(self, args: Any, kwargs: Any, own: _Draft | None) -> list[Obstacle]:
+        guards = [each.guard for each in self._drafts if each is not own] + [each.source for each in self._replays]
+        changes = self._changes(args, kwargs, guards[0]) if guards else []
+        changes = changes or [Source("a gradient, a module's mode or the optimizer's state")]
+        return [Obstacle(f"{label} keeps changing", remedy, place) for label, place, remedy in changes]
 
     def _scout(self, args: Any, kwargs: Any) -> Any:
         """The first call finds what to guard. State that it creates, as an optimizer's, is there from then on."""
-        watcher = Watcher()
-        # The lambda is another context, so that compiled functions inside show their code.
-        with hooked(watcher, lambda: QUIET.copy()):
-            result = self._guarded(*args, **kwargs)
-        self._add_draft(args, kwargs, watcher)
-        return result
-
-    def _add_draft(self, args: Any, kwargs: Any, watcher: Watcher) -> None:
-        self._drafts = [_Draft(Guard(self._guarded, args, kwargs, watcher)), *self._drafts[: MAX_VARIANTS - 1]]
-
-    def _record(self, draft: _Draft, args: Any, kwargs: Any) -> Any:
-        """Later calls are recorded until two agree."""
-        guard = draft.guard
-        recording, before = Recording(guard, guard.holds(args, kwargs)), guard.random_states()
-        result = recording.call(self._guarded, args, kwargs)
-        draws = (obstacle for obstacle, after in guard.random_states().items() if after != before[obstacle])
-        obstacle = next(draws, recording.watcher.obstacle or guard.obstacle)
-        if guard.holds(args, kwargs) is None:
-            change = guard.first_change(args, kwargs)
-            self._drafts.remove(draft)
-            self._patience -= PATIENCE / 3  # it will most likely do that again
-            obstacle = Obstacle(f"it changes {change.reason}", change.place)
-        elif obstacle:
-            draft.obstacle = obstacle
-        elif not guard.covers(recording.watcher):
-            self._drafts.remove(draft)
-            self._add_draft(args, kwargs, recording.watcher)
+        changes = self._changes(args, kwargs, self._drafts[0].guard) if self._drafts else []
+        scout = Scout()
+        result = scout.call(self._function, args, kwargs)
+        self._budget.seconds -= budget.SCOUTING
+        self._budget.cost = max(self._budget.cost, budget.Cost(eager=2e-6 * scout.kernels))
+        self._restless = ()
+        obstacles = [
+            Obstacle(f"{label} is another NumPy array at each call", remedy, place)
+            for label, place, remedy in changes
+            if remedy == FROM_NUMPY
+        ]
+        if not scout.watcher.has_seen:
+            obstacles += scout.watcher.obstacles
         else:
-            obstacle = draft.obstacle = self._compare(draft, recording)
-        self._report(obstacle)
+            try:
+                self._add_draft(guard_for(self._function, args, kwargs, scout.watcher))
+            except Exception as error:
+                obstacles.append(failure("guarding it", error))
+        self._report(obstacles)
         return result
 
-    def _compare(self, draft: _Draft, recording: Recording) -> Obstacle | None:
+    def _add_draft(self, guard: Guard, streak: int = 1) -> None:
+        self._drafts = [_Draft(guard, self._calls, streak), *self._drafts[: 2 * MAX_VARIANTS]]
+
+    def _record(self, draft: _Draft, args: Any, kwargs: Any, is_free: bool) -> Any:
+        """Later calls are recorded until two agree."""
+        try:
+            recording = Recording(draft.guard, draft.guard.holds(args, kwargs) or [])
+        except Exception as error:
+            draft.obstacles = [failure("recording it", error)]
+            self._report(draft.obstacles)
+            return self._function(*args, **kwargs)
+        result = recording.call(self._function, args, kwargs)
+        cost = self._budget.cost = budget.Cost.of(recording.tape.steps)
+        try:
+            obstacles = self._review(draft, recording, args, kwargs)
+            if not obstacles and draft in self._drafts:
+                obstacles = draft.obstacles = self._compare(draft, recording)
+        except Exception as error:
+            obstacles = draft.obstacles = [failure("guarding it", error)]
+        is_compiled = bool(self._replays) and self._replays[0].source is draft.guard
+        self._budget.seconds -= 0 if is_free else cost.recording + cost.compiling * is_compiled
+        self._report(obstacles)
+        return result
+
+    def _review(self, draft: _Draft, recording: Recording, args: Any, kwargs: Any) -> Sequence[Obstacle]:
+        """The obstacles in a recorded call. A draft whose guard turns out not to fit is dropped, or replaced."""
+        if not recording.watcher.has_seen:
+            return recording.watcher.obstacles
+        guard, needed = draft.guard, guard_for(self._function, args, kwargs, recording.watcher)
+        obstacles = [*recording.watcher.obstacles, *needed.obstacles]
+        after = guard.holds(args, kwargs)
+        if after is None:
+            changes = self._changes(args, kwargs, guard)
+        else:
+            changes = [at for at, a, b in zip(guard.arguments.values(), recording.arguments, after) if a is not b]
+        if changes:
+            self._drafts.remove(draft)
+            self._budget.seconds -= budget.START / 3  # it will most likely do that again
+            self._restless = obstacles + [Obstacle(f"it changes {each.label}", place=each.place) for each in changes]
+            return self._restless
+        if not obstacles and not guard.covers(needed):  # the call took another path than the scout
+            self._drafts.remove(draft)
+            self._add_draft(needed, draft.streak)
+        draft.obstacles = obstacles
+        return obstacles
+
+    def _compare(self, draft: _Draft, recording: Recording) -> Sequence[Obstacle]:
         """Compiles the recording if it agrees with an earlier one."""
-        guard, tape, signature = draft.guard, recording.tape, recording.signature()
+        tape, signature = recording.tape, recording.signature()
         if signature not in draft.signatures:
             draft.signatures.append(signature)
             draft.constants += tape.adopted.values()
             is_hopeless = len(draft.signatures) > MAX_DISAGREEMENTS
-            return Obstacle("it computes something else at each call, from hidden state") if is_hopeless else None
-        # What is the same array as last time outlives a call: a user's own, or a tensor's that the guard didn't reach.
-        known = set(map(id, draft.constants))
+            return [Obstacle("it computes something else at each call, from hidden state")] * is_hopeless
+        known = set(map(id, draft.constants))  # what is the same array as last time outlives a call
         lasting = {buffer: each for buffer, each in tape.adopted.items() if id(each) in known and each.flags.writeable}
         if not tape.written.isdisjoint(lasting):
-            return Obstacle("it writes to a NumPy array")
-        guard.include(lasting.values(), "a hidden tensor")
-        if not guard.obstacle:
-            self._patience += CALLS_FOR_A_VARIANT * (len(self._replays) < MAX_VARIANTS)  # filling the cache is free
-            self._replays = [Replay(guard, recording), *self._replays[: MAX_VARIANTS - 1]]
-            self._drafts.remove(draft)
-        return guard.obstacle
+            return [Obstacle("it writes to a NumPy array", "make it a tensor")]
+        if set(map(id, lasting.values())) - {id(owner(each)) for each in draft.guard.arrays}:
+            return [Obstacle("it reads a tensor by a way that can't be watched", "pass it as an argument")]
+        try:
+            replay = Replay(draft.guard, recording, self._arena, budget.OF_REPLAY * self._budget.cost.eager)
+            has_grown = self._arena.make_room(replay.layout)
+            self._replays = self._replays[: MAX_VARIANTS - 1]
+            for each in (*self._replays[: has_grown * MAX_VARIANTS], replay):
+                each.link()
+        except Exception as error:
+            return [failure("compiling it", error)]
+        self._replays.insert(0, replay)
+        self._drafts.remove(draft)
+        self._budget.seconds += budget.SCOUTING * (len(self._replays) < MAX_VARIANTS)
+        return ()
 
-    def _report(self, obstacle: Obstacle | None) -> None:
+    def _report(self, obstacles: Sequence[Obstacle], may_warn: bool = True) -> None:
         """Warns of the first obstacle only. `explain` lists them all."""
-        if obstacle is None:
-            return
-        is_first = not self._obstacles
-        self._obstacles[obstacle] = self._obstacles.get(obstacle, 0) + 1
-        if self._fullgraph or (is_first and not self._quiet):
-            place = obstacle.place or self._own_place()
-            message = f"{getattr(self, '__name__', 'the function')} runs eagerly: {obstacle.reason} ({place})"
+        for obstacle in dict.fromkeys(obstacles):
+            self._eager_runs[obstacle] += 1
+        if obstacles and (self._fullgraph or (may_warn and self._may_warn)):
+            self._may_warn = False
+            place = obstacles[0].place or users_line(sys._getframe()) or Place("<unknown>", 0)
+            message = f"{getattr(self, '__name__', 'the function')} runs eagerly: {obstacles[0]._replace(place=place)}"
             if self._fullgraph:
                 raise CompileError(message)
             warnings.warn_explicit(message, CompileWarning, *place)
 
-    def _own_place(self) -> Place:
-        return users_line(sys._getframe()) or Place("<unknown>", 0)
-
     def explain(self) -> Report:
         """The kernels of each variant, and the reasons for any eager runs."""
-        return Report([(replay.calls, replay.program) for replay in self._replays], dict(self._obstacles))
+        return Report([(replay.calls, replay.program) for replay in self._replays], dict(self._eager_runs))
 
     def profile(self, *args: Any, **kwargs: Any) -> Report:
         """Makes one call, and returns `explain()` with the time that each kernel took in it."""
         with self._lock:
             seconds: dict[Any, float] = {}
-            programs = {replay.program: replay.program.stages for replay in self._replays}
+            replays = list(self._replays)
             try:
-                for program in programs:
-                    program.stages = program.timed_stages(seconds)
+                for replay in replays:
+                    replay.program.stages = replay.program.timed_stages(seconds)
                 self(*args, **kwargs)
             finally:
-                for program, stages in programs.items():
-                    program.stages = stages
+                for replay in replays:
+                    replay.link()
             return self.explain()._replace(seconds=seconds)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -202,4 +269,4 @@ class Compiled:
         found: Any = sys.modules.get(self.__module__)
         for part in name.split("."):
             found = getattr(found, part, None)
-        return name if found is self else (Compiled, (self._guarded, self._fullgraph, self._quiet))
+        return name if found is self else (Compiled, (self._function, self._fullgraph, self._quiet))

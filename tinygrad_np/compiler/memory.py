@@ -6,7 +6,9 @@ The arena is allocated in slabs, which fit into the holes that the recording has
 from __future__ import annotations
 
 import bisect
+import weakref
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -22,11 +24,41 @@ def aligned(size: int) -> Values:
     return padded[-padded.ctypes.data % ALIGNMENT :][:size]
 
 
-def share_memory(buffers: list[Buffer]) -> None:
-    """Gives the same memory to buffers that are never in use together."""
-    memory = aligned(max((buffer.size for buffer in buffers), default=0))
-    for buffer in buffers:
-        buffer.memory = memory
+Slab = dict[Buffer, int]  # buffers, each with its offset
+
+
+def _length(slab: Slab) -> int:
+    return max((offset + buffer.size for buffer, offset in slab.items()), default=0)
+
+
+class Arena:
+    """The memory of a compiled function. Its variants never run at once, so they all use the same slabs."""
+
+    def __init__(self) -> None:
+        self._slabs: list[Values] = []  # from the largest down
+        self._lasting: weakref.WeakValueDictionary[Hashable, Values] = weakref.WeakValueDictionary()
+
+    def make_room(self, layout: list[Slab]) -> bool:
+        """Whether that moved a slab, which then has to be placed again for every variant."""
+        lengths = sorted(map(_length, layout), reverse=True)
+        too_short = [at for at, (slab, length) in enumerate(zip(self._slabs, lengths)) if len(slab) < length]
+        for at in too_short:
+            self._slabs[at] = aligned(lengths[at])
+        self._slabs += map(aligned, lengths[len(self._slabs) :])
+        return bool(too_short)
+
+    def place(self, layout: list[Slab]) -> None:
+        for memory, slab in zip(self._slabs, sorted(layout, key=_length, reverse=True)):
+            for buffer, offset in slab.items():
+                buffer.memory = memory[offset : offset + buffer.size]
+
+    def lasting(self, purpose: Hashable, size: int) -> Values:
+        """Memory that keeps its contents from call to call. Variants that need it for the same purpose share it."""
+        return self._lasting.setdefault((purpose, size), aligned(size))
+
+
+def size_of(layout: list[Slab]) -> int:
+    return sum(map(_length, layout))
 
 
 def _heirs(kernel: Kernel, dying: set[Buffer]) -> dict[Buffer, Buffer]:
@@ -41,8 +73,8 @@ def _heirs(kernel: Kernel, dying: set[Buffer]) -> dict[Buffer, Buffer]:
     return heirs
 
 
-def plan_memory(kernels: list[Kernel]) -> int:
-    """Sets `memory` on the temporaries that kernels load or store. Returns the arena's size."""
+def plan_memory(kernels: list[Kernel]) -> list[Slab]:
+    """A place for each temporary that kernels load or store."""
     used = [dict.fromkeys(view.buffer for view in (*kernel.loads, *kernel.stores)) for kernel in kernels]
     last_use = {buffer: at for at, buffers in enumerate(used) for buffer in buffers}
     offsets: dict[Buffer, int] = {}
@@ -67,18 +99,8 @@ def plan_memory(kernels: list[Kernel]) -> int:
                     live.append((edges[-1], edges[-1], at))
                 bisect.insort(live, (start, start + length, last_use[buffer]))
                 offsets[buffer] = start
-    return _allocate(offsets, edges)
-
-
-def _allocate(offsets: dict[Buffer, int], edges: list[int]) -> int:
-    by_slab: defaultdict[int, dict[Buffer, int]] = defaultdict(dict)
+    by_slab: defaultdict[int, Slab] = defaultdict(dict)
     for buffer, offset in offsets.items():
         edge = edges[bisect.bisect(edges, offset) - 1]
         by_slab[edge][buffer] = offset - edge
-    total = 0
-    for starts in by_slab.values():
-        slab = aligned(max(start + buffer.size for buffer, start in starts.items()))
-        total += len(slab)
-        for buffer, start in starts.items():
-            buffer.memory = slab[start : start + buffer.size]
-    return total
+    return list(by_slab.values())

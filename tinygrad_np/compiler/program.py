@@ -17,7 +17,7 @@ from .fuse import fuse
 from .ir import Call, Kernel, Kind, Step, View, leaves, tree_map
 from .lower.builder import Source
 from .lower.kernels import lower
-from .memory import plan_memory, share_memory
+from .memory import plan_memory, size_of
 from .simplify import simplify
 from .split import nanoseconds, split
 
@@ -66,34 +66,32 @@ class Program:
             for kernel, parts in split(stretch, threads).items():
                 functions[kernel] = [lower(part, *sizes) for part in parts]
         self.source = {kernel: [part.text for part in parts] for kernel, parts in functions.items()}
-        self._code = code = native.compile_functions([*team.RUNTIME, *itertools.chain(*self.source.values())])
-        self.arena_bytes = plan_memory(kernels)  # only now, so that it takes the memory that LLVM has freed
-        self._workspaces = [  # the first part of every kernel has the same one, and so on
-            [part.workspace for part in parts if part and part.workspace]
-            for parts in itertools.zip_longest(*functions.values())
-        ]
-        for buffers in self._workspaces:
-            share_memory(buffers)
-        self._entries = {
-            kernel: [[code[part.text].address, *map(_address, part.views)] for part in parts]
+        self._code = native.compile_functions([*team.RUNTIME, *itertools.chain(*self.source.values())])
+        self._functions = {
+            kernel: [(self._code[part.text].address, part.views) for part in parts]
             for kernel, parts in functions.items()
         }
-        self.stages = [
-            self._stage(run) for stretch in stretches for run in ([stretch] if _is_native(stretch[0]) else zip(stretch))
-        ]
+        self._runs = [run for stretch in stretches for run in ([stretch] if _is_native(stretch[0]) else zip(stretch))]
         # State that has to be written before the last step that may fail is copied, so that it can be put back.
         last_risk = max((at for at, kernel in enumerate(kernels) if kernel.steps[0].may_fail), default=-1)
-        at_risk = {
-            view for kernel in kernels[: last_risk + 1] for view in kernel.stores if view.buffer.kind is Kind.STATE
-        }
-        self._backups = [(view.array(), np.empty(view.shape, view.dtype)) for view in at_risk]
+        stores = (view for kernel in kernels[: last_risk + 1] for view in kernel.stores)
+        self._at_risk = {view: View.fresh(view.shape, view.dtype) for view in stores if view.buffer.kind is Kind.STATE}
+        self.layout = plan_memory(kernels)
+        self.arena_bytes = size_of(self.layout)
+        self.layout += [{backup.buffer: 0} for backup in self._at_risk.values()]
+        for sources in itertools.zip_longest(*functions.values()):  # each thread has one workspace for all kernels
+            self.layout.append({source.workspace: 0 for source in sources if source and source.workspace})
+
+    def link(self) -> None:
+        """Makes it ready to run, once the buffers in `layout` have their memory, and again whenever that moves."""
+        self.stages = [self._stage(run) for run in self._runs]
+        self._backups = [(view.array(), backup.array()) for view, backup in self._at_risk.items()]
 
     def _stage(self, kernels: Sequence[Kernel]) -> Stage:
         if not _is_native(kernels[0]):
             return _numpy_stage(kernels[0].steps[0].detail)
-        return team.stage(
-            [self._entries[each] for each in kernels], *(self._code[each].address for each in team.RUNTIME)
-        )
+        entries = [[[address, *map(_address, views)] for address, views in self._functions[each]] for each in kernels]
+        return team.stage(entries, *(self._code[each].address for each in team.RUNTIME))
 
     def run(self) -> bool:
         """False if a check failed, and then the state is as it was."""

@@ -16,13 +16,15 @@ from ..core.modes import QUIET
 from ..ops.kernels import BLOCK
 from ..optim.optimizer import Group, Optimizer, step_pack
 from ..optim.pack import Block, Pack, descend, row_runs
+from .covered import Origin, origin
 from .ir import Kind, View, leaves
+from .obstacles import failure
 from .tape import MAX_STEPS, Tape, Untraceable
 from .trace import Traced, Tracer
-from .watch import Watcher, is_library, is_users
+from .watch import Watcher
 
 _READERS = (np.ndarray.item, np.ndarray.tolist, np.ndarray.view, np.asarray)  # how values leave a tensor
-_READS_VALUE = "it reads a tensor's value in Python"
+_READS_VALUE = "it reads a tensor's value in Python", "return the tensor and read it outside, or use torch.where()"
 _ON_THE_WAY = {each.__code__ for each in (run, Tensor.item, Tensor.__bool__)}  # from `if tensor:` to the recorder
 
 
@@ -69,62 +71,98 @@ def _library_asks() -> bool:
     frame: Any = sys._getframe(2)
     while frame.f_code in _ON_THE_WAY:
         frame = frame.f_back
-    return is_library(frame.f_globals.get("__name__"))
+    return origin(frame.f_globals.get("__name__")) is Origin.PURE
+
+
+def _is_users(kernel: Callable[..., Any]) -> bool:
+    return origin(getattr(kernel, "__module__", None) or "numpy") is Origin.USER
+
+
+def _name(kernel: Callable[..., Any]) -> str:
+    return str(getattr(kernel, "__qualname__", kernel))
 
 
 @contextlib.contextmanager
-def hooked(watcher: Watcher, context: Callable[[], Any], watching: bool = True) -> Iterator[None]:
-    """Sends kernels to `context`, and shows the Python code that runs to `watcher`."""
-    previous, state.context = state.context, context
+def _kernels_in(context: Any) -> Iterator[None]:
+    previous, state.context = state.context, lambda: context
     try:
-        with watcher.watching(watching):
-            yield
+        yield
     finally:
         state.context = previous
 
 
-class Recorder:
-    """Stands in for the context that kernels run in."""
+class Scout:
+    """Stands in for the context that kernels run in, while a call is watched."""
 
     def __init__(self) -> None:
-        self.tape, self.watcher = Tape(), Watcher()
-        self.optimizer_steps: list[OptimizerStep] = []
+        self.watcher, self.kernels = Watcher(), 0
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        with _kernels_in(self):
+            return self.watcher.call(function, args, kwargs)
 
     def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+        self.kernels += 1
+        return QUIET.copy().run(kernel, *args)
+
+
+class Recorder(Scout):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tape = Tape()
+        self.optimizer_steps: list[OptimizerStep] = []
+        self.is_whole = True  # until a kernel can't be put on the tape
+        self._running: Callable[..., Any] | None = None  # the kernel that is being recorded
+
+    def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
+        if self._running is not None:  # kernels take arrays, so this one has got hold of a tensor by another way
+            self.watcher.object_to("it gives a tensor to an op that takes a Python number", "pass a number")
+            return QUIET.copy().run(kernel, *args)
         if kernel is np.ndarray.item and args[0].dtype == bool and _library_asks():
             kernel = bool  # a check of ours on some values; traced, it becomes a check in the replay
         elif kernel in _READERS and len(args) == 1:
-            self.watcher.object_to(_READS_VALUE)
-        if len(self.tape.steps) >= MAX_STEPS - 1:
-            self.watcher.object_to(f"it has over {MAX_STEPS:,} steps")
-        if self.watcher.obstacle:
+            self.watcher.object_to(*_READS_VALUE)
+            return kernel(*args)
+        if self.is_whole and len(self.tape.steps) >= MAX_STEPS - 1:
+            self._give_up(f"it has over {MAX_STEPS:,} steps", "compile a part of it")
+        if not self.is_whole:
             return QUIET.copy().run(kernel, *args)
-        code = type(args[0])._tg_update if kernel is step_pack else kernel
-        with hooked(self.watcher, QUIET.copy, watching=is_users(getattr(code, "__module__", None) or "numpy")):
-            try:
-                return QUIET.copy().run(self._step if kernel is step_pack else self._record, kernel, *args)
-            except Exception:
-                self.watcher.object_to("it catches an error that depends on its data")
-                raise
+        self._running = kernel
+        try:
+            return QUIET.copy().run(
+                self.watcher.switched, False, self._step if kernel is step_pack else self._record, kernel, *args
+            )
+        except Exception:
+            self._give_up("it catches an error that depends on its data", "check for that outside")
+            raise
+        finally:
+            self._running = None
+
+    def _give_up(self, reason: str, remedy: str) -> None:
+        self.watcher.object_to(reason, remedy)
+        self.is_whole = False
 
     def _record(self, kernel: Callable[..., Any], *args: Any) -> Any:
         tracer = Tracer(self.tape)
         with contextlib.suppress(Exception):  # whatever is wrong with the arguments comes up again below
             result, changes = tracer.run(kernel, *args), tracer.changes()
             tracer.undo()
-            pairs = list(zip(leaves(result), leaves(kernel(*args)), strict=True))
-            terms = args if is_library(getattr(kernel, "__module__", None) or "") else ()  # users' get no leeway
-            term_size = functools.cache(lambda: _least_magnitude(terms))  # found once, and only if needed
+            pairs = list(zip(leaves(result), leaves(self.watcher.switched(True, kernel, *args)), strict=True))
+            term_size = functools.cache(lambda: 0 if _is_users(kernel) else _least_magnitude(args))  # only if needed
             if all(_agree(traced, real, term_size) for traced, real in pairs + changes):
                 return self._with_real_values(result, pairs)
         tracer.roll_back()
         try:
             result = tracer.run_whole(kernel, *args)
-        except Untraceable:
-            self.watcher.object_to("an op writes to several arrays")
-            return kernel(*args)
+        except Exception as error:
+            result = kernel(*args)  # raises if the error is the user's
+            several = f"the op {_name(kernel)} writes to several arrays", "write to one in each op"
+            self._give_up(*(several if type(error) is Untraceable else failure("recording it", error)[:2]))
+            return result
         if not all(each is None or isinstance(each, np.ndarray) for each in leaves(result)):
-            self.watcher.object_to(_READS_VALUE)
+            self.watcher.object_to(*_READS_VALUE)
+        elif tracer.took_views and (_is_users(kernel) or sum(type(each) is np.ndarray for each in leaves(args)) > 1):
+            self.watcher.object_to("it takes a view whose place may depend on a tensor's value", "pass a number")
         return result
 
     def _with_real_values(self, result: Any, pairs: list[tuple[Any, Any]]) -> Any:
@@ -157,6 +195,6 @@ class Recorder:
         except Exception:
             tracer.roll_back()
             name = type(optimizer).__name__
-            self.watcher.object_to(f"{name}.update has no native form; do sums on its numbers in coefficients()")
-        pack.step(update, tuple(settings.tolist()))
+            self._give_up(f"{name}.update has no native form", "do sums on its numbers in coefficients()")
+        self.watcher.switched(True, pack.step, update, tuple(settings.tolist()))
         pack.store_counts()

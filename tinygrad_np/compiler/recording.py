@@ -5,29 +5,29 @@ from __future__ import annotations
 import hashlib
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.lib.stride_tricks import as_strided
 
 from .._tensor import Tensor
-from ..core import Op, is_tensor, own_grad, state
+from ..core import is_tensor, own_grad, state
 from ..core.node import next_order
-from ..dtypes import Values
 from ..engine import Observer, nodes_below
+from .covered import VALUES
 from .guards import Guard
 from .ir import Buffer, Kind, View, leaves, tree_map
-from .record import Recorder, hooked
+from .obstacles import MOVE_OUT, WHOLE_STEP, failure
+from .record import Recorder
+from .results import Result
 from .tape import owner
 
 
-@dataclass
-class Result:
-    """A tensor that the function returned."""
-
-    view: View
-    op: Op | None  # the op that made it, if it had a graph, which backward has freed
-    of_state: Tensor | None = None  # the tensor itself, if it shows the memory of state
+def _lists_and_dicts(tree: Any) -> Iterator[Any]:
+    if type(tree) in (list, dict):
+        yield tree
+    if type(tree) in (list, dict) or issubclass(type(tree), tuple):
+        for item in tree.values() if type(tree) is dict else tree:
+            yield from _lists_and_dicts(item)
 
 
 class _Alarm(Observer):
@@ -35,13 +35,15 @@ class _Alarm(Observer):
         self.watcher = recording.watcher
 
     def __call__(self, grad: Any) -> None:
-        self.watcher.object_to("it sends a gradient into the graph of an argument")
+        self.watcher.object_to("it sends a gradient into the graph of an argument", WHOLE_STEP)
 
 
 class Recording(Recorder):
     def __init__(self, guard: Guard, arguments: list[Tensor]) -> None:
         super().__init__()
-        self.arguments, self._start = arguments, next_order()
+        self.arguments, self._guard, self._start = arguments, guard, next_order()
+        self._results: dict[int, Result] = {}  # by the id of the tensor
+        self._returned: set[Buffer] = set()
         for whole in {id(whole): whole for whole in (owner(each._array) for each in guard.tensors)}.values():
             self.tape.register(whole, Kind.STATE)
         # Held weakly, so that zero_grad() frees them as it does in an eager call.
@@ -50,33 +52,38 @@ class Recording(Recorder):
         one_per_counter = {id(each._counter): each for each in guard.tensors}.values()
         self._old_versions = {each: each._counter[0] for each in one_per_counter}
 
-    def _rename_inputs(self) -> weakref.WeakKeyDictionary[Tensor, tuple[Values, Values]]:
+    def _rename_inputs(self) -> list[tuple[weakref.ref[Any], weakref.ref[Any], weakref.ref[Any]]]:
         """Arguments and gradients are other arrays at the next call. Under new names they get buffers of their own."""
         grads = {each: each._grad for each in self.old_grads if each._grad is not None}
-        arrays = {each: (each._array, as_strided(each._array)) for each in (*self.arguments, *grads.values())}
-        for tensor, (_, renamed) in arrays.items():
-            self.tape.register(renamed, Kind.PORT)
-            tensor._array = renamed
-        self.argument_ports = [self.tape.view(each._array) for each in self.arguments]
-        self.grad_ports = {each: self.tape.view(grad._array) for each, grad in grads.items()}
-        return weakref.WeakKeyDictionary(arrays)
+        renamed = {each: as_strided(each._array) for each in (*self.arguments, *grads.values())}
+        for array in renamed.values():
+            self.tape.register(array, Kind.PORT)
+        self.argument_ports = [self.tape.view(renamed[each]) for each in self.arguments]
+        self.grad_ports = {each: self.tape.view(renamed[grad]) for each, grad in grads.items()}
+        names = [(weakref.ref(each), weakref.ref(each._array), weakref.ref(array)) for each, array in renamed.items()]
+        for tensor, array in renamed.items():
+            tensor._array = array
+        return names
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        arrays = self._rename_inputs()
+        names = self._rename_inputs()
         alarms = [each.register_hook(_Alarm(self)) for each in self.arguments if each.requires_grad]
         try:
-            with hooked(self.watcher, lambda: self):
-                returned = function(*args, **kwargs)
-            if any(tensor._array is not renamed for tensor, (_, renamed) in arrays.items()):
-                self.watcher.object_to("it rebinds the .data of an argument or a gradient")
-            if not self.watcher.obstacle:
-                self._conclude(returned)
+            returned = super().call(function, args, kwargs)
+            if any((each := tensor()) is not None and each._array is not renamed() for tensor, _, renamed in names):
+                self._give_up("it rebinds the .data of an argument or a gradient", MOVE_OUT)
+            try:
+                if self.is_whole and self.watcher.has_seen:
+                    self._conclude(returned, args, kwargs)
+            except Exception as error:
+                self.watcher.obstacles.append(failure("recording it", error))
             return returned
         finally:
             for alarm in alarms:
                 alarm.remove()
-            for tensor, (original, renamed) in arrays.items():
-                tensor._array = original if tensor._array is renamed else tensor._array
+            for reference, original, renamed in names:
+                if (tensor := reference()) is not None and tensor._array is renamed():
+                    tensor._array = original()  # the renamed array keeps it alive
 
     def _port(self, tensor: Tensor) -> View:
         """A view that keeps the value of `tensor` until after the call."""
@@ -89,18 +96,40 @@ class Recording(Recorder):
 
     def _result(self, value: Any) -> Any:
         if not is_tensor(value) or value in self.old_grads:
-            if not (is_tensor(value) or value is None or isinstance(value, int | float | str)):
-                self.watcher.object_to(f"it returns {type(value).__name__}, not tensors in tuples, lists and dicts")
+            if not (is_tensor(value) or value is None or type(value) in VALUES or type(value) is bool):
+                self.watcher.object_to(
+                    f"it returns a {type(value).__name__}", "return tensors in tuples, lists and dicts"
+                )
             return value
-        nodes = [node for node in nodes_below([value._node or value]) if node.order < self._start]
-        if value._grad is not None or (value.requires_grad and all(node.saved is not None for node in nodes)):
-            self.watcher.object_to("it returns a tensor that gradients flow through; compile the whole training step")
-        view = self.tape.adopt(value._array)
-        if view.buffer.kind is Kind.STATE and not value.requires_grad:
-            return Result(view, None, value.detach())
-        return Result(self._port(value), value._node.op if value._node else None)
+        if id(value) not in self._results:
+            self._results[id(value)] = self._new_result(value)
+        return self._results[id(value)]
 
-    def _conclude(self, returned: Any) -> None:
+    def _new_result(self, value: Tensor) -> Result:
+        view, op = self.tape.adopt(value._array), value._node.op if value._node else None
+        nodes = [node for node in nodes_below([value._node or value]) if node.order < self._start]
+        inputs = [(at, each, port) for at, (each, port) in enumerate(zip(self.arguments, self.argument_ports))]
+        grads = [
+            (each, each._grad, self.tape.adopt(each._grad._array)) for each in self.old_grads if each._grad is not None
+        ]
+        holders = [(holder, tensor, port) for holder, tensor, port in inputs + grads if port.buffer is view.buffer]
+        for holder, tensor, _ in holders:
+            if tensor is value:
+                return Result(view, None, holder, None)
+        if value._grad is not None or (value.requires_grad and all(node.saved is not None for node in nodes)):
+            self.watcher.object_to("it returns a tensor that gradients flow through", WHOLE_STEP)
+        if type(value) is not Tensor or vars(value):
+            self.watcher.object_to("it sets attributes on a tensor that it returns, or returns a subclass")
+        if holders:
+            return Result(view, op, holders[0][0], view.offset - holders[0][2].offset)
+        if view.buffer.kind is Kind.STATE and not value.requires_grad:
+            return Result(view, None, of_state=value.detach())
+        if view.buffer not in self._returned:
+            view = self._port(value)
+            self._returned.add(view.buffer)
+        return Result(view, op)
+
+    def _conclude(self, returned: Any, args: Any, kwargs: Any) -> None:
         self.new_grads = {
             tensor: None if tensor._grad is None else self._port(tensor._grad)
             for tensor, old in self.old_grads.items()
@@ -108,29 +137,34 @@ class Recording(Recorder):
         }
         self.new_modes = {module: module.training for module, old in self.old_modes.items() if module.training != old}
         self.results = tree_map(self._result, returned)
+        given = set(map(id, _lists_and_dicts((args, kwargs))))
+        if any(id(each) in given or self._guard.knows(each) for each in _lists_and_dicts(returned)):
+            self.watcher.object_to("it returns a list or dict that it didn't make", "return a copy")
         self.versions = {each: each._counter[0] - old for each, old in self._old_versions.items()}
         self.used = {view.buffer for step in self.tape.steps for view in (*step.ins, *step.outs)}
-        for reason in self._unsupported():
-            self.watcher.object_to(reason)
+        for reason, remedy in self._unsupported():
+            self.watcher.object_to(reason, remedy)
 
-    def _unsupported(self) -> Iterator[str]:
+    def _unsupported(self) -> Iterator[tuple[str, str]]:
         def buffer(array: Any) -> Buffer | None:
             return (view := self.tape.find(array)) and view.buffer
 
         written = self.tape.written
         if any(port.buffer in written for port in self.argument_ports):
-            yield "it writes to an argument"
+            yield "it writes to an argument", "write to a clone(), and return that"
+        if any(buffer(array) in written for array in self._guard.arrays):
+            yield "it writes to a NumPy array", "make it a tensor"
         if any(each._grad is not None and each._grad.requires_grad for each in self.new_grads):
-            yield "it leaves a graph in a .grad"
+            yield "it leaves a graph in a .grad", "use autograd.grad() for higher derivatives"
         if state.grad_enabled and any(each._node and buffer(each._array) in self.used for each in self.old_grads):
-            yield "it uses a tensor from an earlier graph"
+            yield "it uses a tensor from an earlier graph", "detach() that, or compute it inside"
         for step in self.optimizer_steps:  # a replay reads the settings and counts the step before anything else
             for name, value in step.group.items():
                 tensors = filter(is_tensor, leaves(value) if name != "params" else ())
                 if value is not step.group_then.get(name) or any(buffer(each._array) in written for each in tensors):
-                    yield f"it changes the optimizer's {name}; do that between calls"
+                    yield f"it changes the optimizer's {name}", "step schedulers between calls"
             if any(buffer(flat) in self.used for flat in step.pack.counters.values()):
-                yield "it uses the optimizer's step count"
+                yield "it uses the optimizer's step count", "pass the count as a tensor"
 
     def signature(self) -> str:
         """Equal for two recordings only if they compute the same."""

@@ -2,78 +2,53 @@
 
 from __future__ import annotations
 
+import collections
 import struct
 from typing import Any
 
 from .._tensor import Tensor
-from ..core import Node, Op, alias, own_grad
-from ..core.node import new_node
+from ..core import alias, own_grad
 from ..core.tensor_base import ON_LOAN
 from .guards import Guard
-from .ir import leaves, tree_map
-from .memory import aligned
+from .ir import Buffer, leaves
+from .memory import Arena
 from .program import Program
-from .recording import Recording, Result
+from .recording import Recording
+from .results import Result, results_maker
 from .tape import owner
 from .trace import generator_state, restore_generator
 
 MISS = object()
 
 
-class _Output:
-    """Makes a fresh tensor for a result. If eager mode leaves it a freed graph, it gets a freed node of that name."""
-
-    def __init__(self, result: Result) -> None:
-        self.array, self.of_state, self.node = result.view.array(), result.of_state, None
-        if result.op:
-            plan = Op(result.op.name, result.op.forward, grad_fn=result.op.grad_fn).plan(1)
-            self.node = new_node(Node, plan, [], (), (), self.array)
-            self.node.saved = None
-
-    def __call__(self) -> Tensor:
-        return alias(self.array.copy("K"), [0], self.node) if self.of_state is None else self.of_state.detach()
-
-
 class Replay:
-    def __init__(self, guard: Guard, recording: Recording) -> None:
+    def __init__(self, guard: Guard, recording: Recording, arena: Arena, earns: float) -> None:
         tape = recording.tape
+        self.source, self.earns, self.calls, self._arena = guard, earns, 0, arena
         old = {each: port for each, port in recording.grad_ports.items() if port.buffer in recording.used}
-        results = [each.view for each in leaves(recording.results) if type(each) is Result and each.of_state is None]
-        settings = [step.settings for step in recording.optimizer_steps]
-        ports = [
-            *recording.argument_ports,
-            *old.values(),
-            *settings,
-            *results,
-            *filter(None, recording.new_grads.values()),
-        ]
-        for buffer in {view.buffer for view in ports}:
-            buffer.memory = aligned(buffer.size)
+        self._old_grads, self._argument_ports = old, recording.argument_ports
+        self._old_grads_out = [each for each, view in old.items() if view.buffer in tape.written]
+        self._steps, self._results = recording.optimizer_steps, recording.results
+
+        # Gradients outlive a call, so their memory is not for other variants to use, unless for the same gradients.
+        owners = collections.defaultdict[Buffer, tuple[int, ...]](tuple)
+        for tensor, view in recording.new_grads.items():
+            if view is not None:
+                owners[view.buffer] += (id(tensor),)
+        for buffer, purpose in owners.items():
+            buffer.memory = arena.lasting(purpose, buffer.size)
         self.new_grads = [(each, view and alias(view.array(), ON_LOAN)) for each, view in recording.new_grads.items()]
         self._move_grads_in()
         self.program = Program(tape.steps)
-        self.calls = 0
+        ports = [*self._argument_ports, *old.values(), *(step.settings for step in self._steps)]
+        ports += [each.view for each in leaves(self._results) if type(each) is Result and each.is_new]
+        self.layout = self.program.layout + [{each: 0} for each in {view.buffer for view in ports} - owners.keys()]
 
-        self.inputs = [port.array() for port in recording.argument_ports]
         self.written = {
             id(owner(each._array)) for each in recording.old_grads if tape.view(each._array).buffer in tape.written
         }
-        # Gradients that were there before the call, and that it reads or adds to.
-        self.grads_in = [(each, view.array()) for each, view in old.items()]
-        self.grads_out = [(each, view.array()) for each, view in old.items() if view.buffer in tape.written]
         self.new_modes = list(recording.new_modes.items())
         self.versions = [(tensor._counter, writes) for tensor, writes in recording.versions.items() if writes]
-        self.optimizer_steps = [
-            (
-                step.optimizer,
-                step.group,
-                step.pack,
-                struct.Struct(f"{step.settings.size}d").pack_into,
-                step.settings.buffer.memory,
-            )
-            for step in recording.optimizer_steps
-        ]
-        self.outputs = tree_map(lambda each: _Output(each) if type(each) is Result else each, recording.results)
 
         steps = [step for kernel in self.program.kernels for step in kernel.steps]
         slow = {each for step in steps if step.op == "numpy" for each in step.detail.generators}
@@ -85,7 +60,7 @@ class Replay:
             *(
                 f"{name(tensor)}._grad is {'' if grad is None else 'not '}None"
                 for tensor, grad in recording.old_grads.items()
-                if tensor._requires_grad or type(tensor) is not Tensor or grad is not None
+                if tensor._requires_grad or type(tensor) is not Tensor or grad is not None or guard.reads_grads
             ),
             *(f"{name(module)}.training is {mode}" for module, mode in recording.old_modes.items()),
             *(f"{name(step.pack)}.read_counts()" for step in recording.optimizer_steps),
@@ -95,10 +70,25 @@ class Replay:
             ),
         )
 
+    def link(self) -> None:
+        """Takes its memory from the arena."""
+        self._arena.place(self.layout)
+        self.program.link()
+        self.inputs = [port.array() for port in self._argument_ports]
+        # Gradients that were there before the call, and that it reads or adds to.
+        self.grads_in = [(each, view.array()) for each, view in self._old_grads.items()]
+        self.grads_out = [(each, self._old_grads[each].array()) for each in self._old_grads_out]
+        self.optimizer_steps = [
+            (optimizer, group, pack, struct.Struct(f"{settings.size}d").pack_into, settings.buffer.memory)
+            for optimizer, group, pack, settings, _ in self._steps
+        ]
+        self.make_results = results_maker(self._results)
+
     def _move_grads_in(self) -> None:
         """Leaves the recorded call's gradients as a replay would, so that the arena can have their memory."""
+        returned = {id(each.holder) for each in leaves(self._results) if type(each) is Result}
         for tensor, lent in self.new_grads:
-            if lent is not None:
+            if lent is not None and id(tensor) not in returned:
                 lent._array[...], tensor._grad = tensor._grad._array, lent  # type: ignore[union-attr]
 
     def __call__(self, args: Any, kwargs: Any) -> Any:
@@ -128,9 +118,7 @@ class Replay:
             module.training = mode
         for counter, writes in self.versions:
             counter[0] += writes
-        if type(self.outputs) is _Output:
-            return self.outputs()
-        return tree_map(lambda each: each() if type(each) is _Output else each, self.outputs)
+        return self.make_results(tensors)
 
     def _run(self) -> bool:
         """Runs the program. If it stops, no step is counted and the random state goes back."""

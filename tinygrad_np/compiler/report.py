@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from .obstacles import Obstacle
 from .program import Program
-from .watch import Obstacle
 
 
 class Report(NamedTuple):
@@ -26,6 +26,5 @@ class Report(NamedTuple):
             for kernel in program.kernels:
                 time = f"{self.seconds[kernel] * 1e6:8.1f} µs" if self.seconds and kernel in self.seconds else ""
                 lines.append(f"{time}  {kernel}")
-        for (reason, place), calls in self.fallbacks.items():
-            lines.append(f"eager {calls} times: {reason}" + (f" ({place})" if place else ""))
+        lines += [f"eager {calls} times: {obstacle}" for obstacle, calls in self.fallbacks.items()]
         return "\n".join(lines) or "nothing is compiled yet"

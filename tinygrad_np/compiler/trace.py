@@ -60,6 +60,7 @@ class Tracer:
         self._overwritten: dict[View, tuple[Values, Values]] = {}  # each input written to, and its old contents
         self._start = self._latest = len(tape.steps)  # where its first run began, and its latest
         self._own = set[Buffer]()
+        self.took_views = False  # in a whole run, so that a replay won't take them again
 
     def changes(self) -> list[tuple[Values, Values]]:
         """Each input that the kernel wrote to, after a copy of what it holds now."""
@@ -115,7 +116,12 @@ class Tracer:
         fresh = [each for each in leaves(out) if not self.tape.find(each)]
         self._own.update(self.tape.made(each).buffer for each in fresh)
 
-        if target is not None or fresh:  # and otherwise it only took a view
+        if target is None and not fresh:  # it only took views, and a replay won't take them again
+            viewed = {self.tape.view(each).buffer for each in leaves(out)}
+            operands = [each.array for each in leaves((args, kwargs)) if type(each) is Traced]
+            if any(self.tape.view(each).buffer not in viewed for each in operands):
+                raise Untraceable  # the values of another array have said where
+        else:
             operands, options = tree_map(lambda each: each.array if type(each) is Traced else each, (args, kwargs))
             if not translate.translate(self.tape, name, function, out, operands, options, real_args):
                 if any(getattr(each, "weak", False) for each in leaves((args, kwargs))):
@@ -147,8 +153,9 @@ class Tracer:
         for array in filter(_is_array, leaves(args)):
             self.tape.adopt(array)
         result, written = _run_finding_writes(kernel, args)
-        if not written and any(self.tape.find(each) for each in filter(_is_array, leaves(result))):
-            result = kernel(*args)  # it returned views, which must not be read-only
+        self.took_views = not written and any(self.tape.find(each) for each in filter(_is_array, leaves(result)))
+        if self.took_views:
+            result = kernel(*args)  # for views that are not read-only
         result = tree_map(lambda each: np.asarray(each) if isinstance(each, np.generic) else each, result)
         fresh = tree_map(lambda each: each if _is_array(each) and not self.tape.find(each) else None, result)
         for array in filter(_is_array, leaves(fresh)):
@@ -216,10 +223,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return self._call(function.__name__, function, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
-        return self._call("getitem", operator.getitem, (self, _without_scalars(key)), {})
+        return self._call("getitem", operator.getitem, (self, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._call("setitem", operator.setitem, (self, _without_scalars(key), value), {})
+        self._call("setitem", operator.setitem, (self, key, value), {})
 
     def __len__(self) -> int:
         return len(self.array)
@@ -238,12 +245,6 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise Untraceable
-
-
-def _without_scalars(key: Any) -> Any:
-    if any(type(part) is Traced and part.ndim == 0 and part.dtype != bool for part in leaves(key)):
-        raise Untraceable  # NumPy would take a view at that value
-    return key
 
 
 class _TracedGenerator:

@@ -1,121 +1,126 @@
-"""Watches the Python side of a step: which code runs, what it names, and whether it acts on the outside world."""
+"""Watches the Python side of a call: which code runs, and which lines of it."""
 
 from __future__ import annotations
 
-import contextlib
 import dis
-import functools
+import gc
 import sys
-import traceback
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..random import Generator
+from .covered import Origin, origin
+from .obstacles import MOVE_OUT, Obstacle, Place
 
-_OUTSIDE_MODULES = set("time datetime posix nt io _io _random _socket _thread _queue _warnings select gc".split())
-_OUTSIDE_BUILTINS = {"print", "input", "open", "id", "eval", "exec", "globals", "breakpoint"}
-_RESEEDING = {method.__code__ for method in (Generator.manual_seed, Generator.get_state, Generator.set_state)}
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+Key = tuple[int, int]  # the ids of a code object and its globals; equal code objects may belong to different modules
 
 
-class Obstacle(NamedTuple):
-    """Why a function runs eagerly."""
+@dataclass
+class Visit:
+    """A piece of code that ran."""
 
-    reason: str
-    place: Place | None = None
+    code: CodeType
+    globals: dict[str, Any]
+    builtins: dict[str, Any]
+    caller: Place | None  # for the code of a helper: the user's line that led to it
+    lines: set[int | None] | None = field(
+        default_factory=lambda: set[int | None]([None])
+    )  # None if any line may have run
 
-
-@functools.lru_cache(maxsize=4096)
-def _origin(module: object) -> str:
-    """Whose a module is, by its name: "ours", "numpy" (SciPy too), "python" or "users"."""
-    top, file = str(module).partition(".")[0], getattr(sys.modules.get(str(module)), "__file__", None)
-    if top == "tinygrad_np" or (file and Path(file).is_relative_to(Path(__file__).parent.parent)):
-        return "ours"
-    if top in ("numpy", "scipy"):
-        return "numpy"
-    is_standard = top in sys.stdlib_module_names and (not file or Path(file).is_relative_to(Path(dis.__file__).parent))
-    return "python" if is_standard or top.startswith("namedtuple_") else "users"
-
-
-def is_library(module: object) -> bool:
-    """Whether a module has no state that a step's result depends on."""
-    return _origin(module) in ("ours", "numpy")
-
-
-def is_users(module: object) -> bool:
-    return _origin(module) == "users"
+    def note_line(self, frame: FrameType, event: str, _: Any) -> Any:
+        self.lines.add(frame.f_lineno)  # type: ignore[union-attr]
+        return self.note_line
 
 
 def users_line(frame: FrameType | None) -> Place | None:
-    while frame is not None and not is_users(frame.f_globals.get("__name__")):
+    while frame is not None and origin(frame.f_globals.get("__name__")) is not Origin.USER:
         frame = frame.f_back
     return frame and Place(frame.f_code.co_filename, frame.f_lineno)
 
 
-def _is_users_doing(frame: FrameType) -> bool:
-    """False where it is our code that has called the standard library, unless that is to read or write a file."""
-    modules = (str(each.f_globals.get("__name__")) for each, _ in traceback.walk_stack(frame))
-    caller = next((module for module in modules if _origin(module) in ("ours", "users")), "")
-    return is_users(caller) or caller.startswith(("tinygrad_np.serialization", "tinygrad_np.datasets"))
-
-
-@functools.lru_cache(maxsize=1024)
-def _mentions(code: CodeType) -> list[tuple[str, str, int]]:
-    """Each name in the code, with the instruction that uses it and its line."""
-    return [
-        (each.opname, each.argval, each.positions and each.positions.lineno or code.co_firstlineno)
-        for each in dis.get_instructions(code)
-        if isinstance(each.argval, str) and "FAST" not in each.opname
-    ]
+def _is_importing(frame: FrameType) -> bool:
+    return frame.f_code.co_code[frame.f_lasti] == dis.opmap["IMPORT_NAME"]
 
 
 class Watcher:
+    """Takes Python's trace hook. If a debugger or a coverage tool has that, it takes the profile hook, which shows no
+    lines. A hook that is in use is never touched: tools written in C can't be put back."""
+
     def __init__(self) -> None:
-        self.ran: dict[CodeType, dict[str, Any]] = {}  # with the globals of each
-        self.obstacle: Obstacle | None = None
-        self._importing: FrameType | None = None
+        self.watched: dict[Key, Visit] = {}  # the code that guards have to account for
+        self.trusted: dict[Key, CodeType] = {}  # pure code, and the helpers that it called
+        self.obstacles: list[Obstacle] = []
+        self._sees_lines = sys.gettrace() is None
+        self._get_hook: Callable[[], Any] = sys.gettrace if self._sees_lines else sys.getprofile
+        self._set_hook: Callable[[Any], None] = sys.settrace if self._sees_lines else sys.setprofile
+        self._hook = self._notice
+        self._is_blind = self._get_hook() is not None
+        self._import: FrameType | None = None
 
-    def object_to(self, reason: str, frame: FrameType | None = None) -> None:
-        self.obstacle = self.obstacle or Obstacle(reason, users_line(frame or sys._getframe()))
+    def object_to(self, reason: str, remedy: str = MOVE_OUT) -> None:
+        self.obstacles.append(Obstacle(reason, remedy, users_line(sys._getframe())))
 
-    def _notice(self, frame: FrameType, event: str, callee: Any) -> None:
-        if self._importing:  # what a module does as it loads happens only once
-            self._importing = None if event == "return" and frame is self._importing else self._importing
-        elif event == "call" and frame.f_code.co_filename.startswith("<frozen importlib"):
-            self._importing = frame
-        elif event == "call":
-            self.ran[frame.f_code] = frame.f_globals
-            if frame.f_code in _RESEEDING:
-                self.object_to("it seeds, saves or creates a random generator", frame)
-        elif event == "c_call":
-            owner = callee.__self__ if isinstance(callee.__self__, type) else type(callee.__self__)
-            modules = {callee.__module__, *(base.__module__ for base in owner.__mro__)}
-            is_builtin = callee.__module__ == "builtins" and callee.__name__ in _OUTSIDE_BUILTINS
-            is_outside = modules & _OUTSIDE_MODULES or (is_builtin and is_users(frame.f_globals.get("__name__")))
-            if is_outside and _is_users_doing(frame):
-                self.object_to(f"it calls {callee.__name__}()", frame)
-
-    @contextlib.contextmanager
-    def watching(self, on: bool = True) -> Iterator[None]:
-        previous: Any = sys.getprofile()
-        sys.setprofile(self._notice if on else None)
+    def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """function(*args, **kwargs), with the cycle collector off: it would run other code in between."""
+        collects = gc.isenabled()
+        gc.disable()
         try:
-            yield
+            return self.switched(True, function, *args, **kwargs)
         finally:
-            previous.enable() if hasattr(previous, "enable") else sys.setprofile(previous)  # cProfile's isn't callable
+            if collects:
+                gc.enable()
+            if not self.has_seen:
+                self.obstacles = [Obstacle("a debugger or a profiler kept it from being watched", "run it without")]
 
-    def users_mentions(self) -> Iterator[tuple[str, str, dict[str, Any], Place]]:
-        """The instruction, the name, the globals and the place of each name in the users' code that ran."""
-        for code, namespace in self.ran.items():
-            if is_users(namespace.get("__name__")):
-                for instruction, name, line in _mentions(code):
-                    yield instruction, name, namespace, Place(code.co_filename, line)
+    @property
+    def has_seen(self) -> bool:
+        """False if something else took the hook, or if it was never called, as at a debugger's prompt."""
+        return not self._is_blind and (id(_enter.__code__), id(globals())) in self.trusted
+
+    def switched(self, on: bool, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls `function` with the hook on or off. What the compiler itself does in a call needs no watching."""
+        before, during = (None, self._hook) if on else (self._hook, None)
+        self._swap(before, during)
+        try:
+            return _enter(function, args, kwargs)
+        finally:
+            self._swap(during, before)
+
+    def _swap(self, old: Any, new: Any) -> None:
+        current = self._get_hook()
+        self._is_blind |= current is not old
+        if current is None or current is self._hook:
+            self._set_hook(None if self._is_blind else new)
+
+    def _notice(self, frame: FrameType, event: str, _: Any) -> Any:
+        if self._import:  # what a module does as it loads happens only once
+            return self._await_import(frame, event, _) if frame is self._import else None
+        if event != "call":
+            return None
+        code, caller = frame.f_code, frame.f_back
+        key, source = (id(code), id(frame.f_globals)), origin(frame.f_globals.get("__name__"))
+        if source is not Origin.PURE and caller and _is_importing(caller):
+            self._import = frame
+            return self._await_import
+        is_users_doing = caller and (id(caller.f_code), id(caller.f_globals)) in self.watched
+        if source is Origin.PURE or (source is Origin.HELPER and not is_users_doing):
+            self.trusted[key] = code
+            return None
+        if key not in self.watched:
+            called_at = None if source is Origin.USER else users_line(frame)
+            self.watched[key] = Visit(code, frame.f_globals, frame.f_builtins, called_at)
+        if self._sees_lines:
+            return self.watched[key].note_line(frame, event, _)
+        self.watched[key].lines = None
+        return None
+
+    def _await_import(self, frame: FrameType, event: str, _: Any) -> Any:
+        if event == "return":
+            self._import = None
+        return self._await_import
+
+
+def _enter(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """A call that a working hook is sure to see."""
+    return function(*args, **kwargs)

@@ -208,5 +208,5 @@ def logspace(
 ) -> Tensor:
     """`base` to the power of `steps` evenly spaced exponents from `start` to `end`."""
     dtype, steps = chosen_dtype(options), _checked_steps(steps)
-    first, last = _ends(start, end, dtype)
+    first, last, base = *_ends(start, end, dtype), float(base)
     return new_leaf(run(lambda: (base ** np.linspace(first, last, steps)).astype(dtype)), options)
