@@ -15,7 +15,7 @@ NOT_OPS = {
     "use_deterministic_algorithms get_rng_state set_rng_state",
     "Tensor.": "shape ndim dtype device size dim numel is_floating_point is_contiguous requires_grad requires_grad_ "
     "cuda is_cuda is_cpu is_sparse pin_memory ndimension nelement element_size stride data_ptr detach_ "
-    "grad grad_fn is_leaf backward retain_grad register_hook item tolist numpy to_numpy",
+    "grad grad_fn is_leaf backward retain_grad register_hook item tolist numpy to_numpy as_subclass",
     "nn.": "Module ModuleDict ModuleList ParameterDict ParameterList",
 }
 OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift neg pos abs invert eq ne lt le gt ge"

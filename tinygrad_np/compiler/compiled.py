@@ -151,14 +151,12 @@ class Compiled(Wrapper):
             obstacles += scout.watcher.obstacles
         else:
             try:
-                self._add_draft(guard_for(self._function, args, kwargs, scout.watcher))
+                guard = guard_for(self._function, args, kwargs, scout.watcher)
+                self._drafts = [_Draft(guard, self._calls), *self._drafts[: 2 * MAX_VARIANTS]]
             except Exception as error:
                 obstacles.append(failure("guarding it", error))
         self._report(obstacles)
         return result
-
-    def _add_draft(self, guard: Guard, streak: int = 1) -> None:
-        self._drafts = [_Draft(guard, self._calls, streak), *self._drafts[: 2 * MAX_VARIANTS]]
 
     def _record(self, draft: _Draft, args: Any, kwargs: Any, is_free: bool) -> Any:
         """Later calls are recorded until two agree."""
@@ -172,7 +170,7 @@ class Compiled(Wrapper):
         cost = self._budget.cost = budget.Cost.of(recording.tape.steps)
         try:
             obstacles = self._review(draft, recording, args, kwargs)
-            if not obstacles and draft in self._drafts:
+            if not obstacles:
                 obstacles = draft.obstacles = self._compare(draft, recording)
         except Exception as error:
             obstacles = draft.obstacles = [failure("guarding it", error)]
@@ -182,7 +180,7 @@ class Compiled(Wrapper):
         return result
 
     def _review(self, draft: _Draft, recording: Recording, args: Any, kwargs: Any) -> Sequence[Obstacle]:
-        """The obstacles in a recorded call. A draft whose guard turns out not to fit is dropped, or replaced."""
+        """The obstacles in a recorded call. A draft whose guard turns out not to fit is dropped, or gets another."""
         if not recording.watcher.has_seen:
             return recording.watcher.obstacles
         guard, needed = draft.guard, guard_for(self._function, args, kwargs, recording.watcher)
@@ -197,9 +195,8 @@ class Compiled(Wrapper):
             self._budget.seconds -= budget.START / 3  # it will most likely do that again
             self._restless = obstacles + [Obstacle(f"it changes {each.label}", place=each.place) for each in changes]
             return self._restless
-        if not obstacles and not guard.covers(needed):  # the call took another path than the scout
-            self._drafts.remove(draft)
-            self._add_draft(needed, draft.streak)
+        if not obstacles and not guard.covers(needed):  # it took another path, so the next call has to confirm this one
+            draft.guard, draft.signatures = needed, []
         draft.obstacles = obstacles
         return obstacles
 

@@ -55,6 +55,11 @@ def _members_of(kind: type) -> Mapping[str, Any]:
     return vars(kind)
 
 
+def _is_harmless(helper: types.FunctionType) -> bool:
+    """All named tuples share their methods' code, so the library's own use of it shows on the user's."""
+    return covered.is_ours(helper.__module__) or helper.__code__.co_qualname.startswith("namedtuple.")
+
+
 def _key(function: types.FunctionType) -> Key:
     return id(function.__code__), id(function.__globals__)
 
@@ -219,9 +224,7 @@ class Walk:
         if key in self.watcher.watched:
             self._account_for(code, function.__globals__)
             self.expect(f"{name}.__code__", code, source)
-        elif (
-            key in self.watcher.trusted and source_of_code is Origin.HELPER and not covered.is_ours(function.__module__)
-        ):
+        elif key in self.watcher.trusted and source_of_code is Origin.HELPER and not _is_harmless(function):
             self._object_to(f"the library calls {code.co_qualname}() for it", source, "call that from your own code")
         elif key in self.watcher.trusted and code.co_name == "forward":  # users patch what a layer calls
             for variable, attributes in globals_in(code):

@@ -24,9 +24,7 @@ class Visit:
     globals: dict[str, Any]
     builtins: dict[str, Any]
     caller: Place | None  # for the code of a helper: the user's line that led to it
-    lines: set[int | None] | None = field(
-        default_factory=lambda: set[int | None]([None])
-    )  # None if any line may have run
+    lines: set[Any] | None = field(default_factory=lambda: {None})  # None if any line may have run
 
     def note_line(self, frame: FrameType, event: str, _: Any) -> Any:
         self.lines.add(frame.f_lineno)  # type: ignore[union-attr]
