@@ -3,6 +3,7 @@
 import argparse
 import cProfile
 import dataclasses
+import functools
 import io
 import os
 import pdb
@@ -11,6 +12,7 @@ import random
 import sys
 import tracemalloc
 import types
+import typing
 import warnings
 
 import numpy as np
@@ -416,3 +418,66 @@ def test_a_compiled_module_stands_for_its_original():
     assert not hasattr(model, "note") and tg.compile(nn.ReLU())
     with pytest.raises(TypeError, match="len"):
         len(tg.compile(nn.ReLU()))
+
+
+def test_paths_that_take_turns_all_replay():
+    model, gains = nn.Identity(), types.SimpleNamespace(training=2.0, testing=3.0)
+
+    @tg.compile(fullgraph=True)
+    def step(x):
+        if model.training:
+            return x * gains.training
+        return x * gains.testing
+
+    def turns(count):
+        return [step(model.train(at % 2 == 0)(tg.ones(()))).item() for at in range(count)]
+
+    assert turns(12) == [2, 3] * 6 and step.explain().replays >= 4
+    gains.testing = 5.0
+    assert turns(12) == [2, 5] * 6
+
+
+def test_the_values_of_a_module_dict_replay():
+    layers = nn.ModuleDict({"a": nn.ReLU()})
+    step = tg.compile(lambda x: sum(layer(x) for layer in layers.values()), fullgraph=True)
+    assert results(step, tg.ones(())) == [1] * 6
+    layers["b"] = nn.Identity()
+    assert (results(step, tg.ones(())), step.explain().replays) == ([2] * 6, 6)
+
+
+def test_cached_properties_replay():
+    class Settings:
+        base = 2.0
+
+        @functools.cached_property
+        def gain(self):
+            return self.base
+
+    @tg.compile(fullgraph=True)
+    def step(logits):
+        policy = tg.distributions.Categorical(logits=logits)
+        return policy.probs[0] * settings.gain + 0 * policy.entropy()
+
+    settings = Settings()
+    assert results(step, tg.zeros(2)) == [1] * 6
+    settings.base = 4.0
+    del settings.gain
+    assert (results(step, tg.zeros(2)), step.explain().replays) == ([2] * 6, 6)
+
+
+def test_annotations_that_are_evaluated_in_the_step_replay():
+    @tg.compile(fullgraph=True)
+    def step(x):
+        def double(value: typing.Annotated[tg.Tensor, "any shape"]) -> typing.Sequence[float]:
+            return value * 2
+
+        return double(x)
+
+    assert results(step, tg.ones(())) == [2] * 6 and step.explain().replays
+
+
+@quietly
+def test_state_that_keeps_changing_hides_no_other_reason():
+    step = tg.compile(lambda x, count: print(end="") or x * count)
+    assert [step(tg.ones(()), count).item() for count in range(60)] == list(range(60))
+    assert "print()" in reasons(step) and "count keeps changing" in reasons(step)

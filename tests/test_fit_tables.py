@@ -162,3 +162,20 @@ def test_rows_of_a_dataframe_are_matched_by_name():
     assert mlp.predict_proba(rows[:1]).tolist() == mlp.predict_proba(frame[:1]).tolist()
     with pytest.raises(ValueError, match="rows of X differ"):
         predict(model, [rows[0], frame.iloc[1]])
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("kind", ["polars", "array", "chunked"])
+def test_the_fields_of_structs_are_matched_by_name(kind):
+    polars, arrow = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
+    make = {"polars": polars.Series, "array": arrow.array, "chunked": lambda rows: arrow.chunked_array([rows])}[kind]
+
+    def rows(names):
+        return [{name: float(row["abc".index(name)]) for name in names} for row in X]
+
+    model = linear(make(rows("abc")))
+    assert predict(model, make(rows("cab"))).tolist() == predict(linear(), X).tolist()
+    with pytest.raises(ValueError, match=r"lacks the columns \['c'\]"):
+        predict(model, make(rows("ab")))
+    with pytest.raises(ValueError, match="row 12, column 'a'"):
+        predict(model, make([*rows("abc"), None]))

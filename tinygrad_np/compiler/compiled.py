@@ -132,7 +132,8 @@ class Compiled(Wrapper):
         guards = [each.guard for each in self._drafts if each is not own] + [each.source for each in self._replays]
         changes = self._changes(args, kwargs, guards[0]) if guards else []
         changes = changes or [Source("a gradient, a module's mode or the optimizer's state")]
-        return [Obstacle(f"{label} keeps changing", remedy, place) for label, place, remedy in changes]
+        lasting = guards[0].obstacles if guards else []  # these would remain if nothing changed
+        return lasting + [Obstacle(f"{label} keeps changing", remedy, place) for label, place, remedy in changes]
 
     def _scout(self, args: Any, kwargs: Any) -> Any:
         """The first call finds what to guard. State that it creates, as an optimizer's, is there from then on."""
@@ -196,6 +197,8 @@ class Compiled(Wrapper):
             self._restless = obstacles + [Obstacle(f"it changes {each.label}", place=each.place) for each in changes]
             return self._restless
         if not obstacles and not guard.covers(needed):  # it took another path, so the next call has to confirm this one
+            if draft.signatures:  # paths that take turns, as for train() and eval(), would oust each other for ever
+                needed.include(guard)
             draft.guard, draft.signatures = needed, []
         draft.obstacles = obstacles
         return obstacles

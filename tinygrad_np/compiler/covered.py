@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-import collections
+import collections.abc
 import enum
 import functools
 import pathlib
@@ -133,6 +133,7 @@ HOLDERS: dict[type, tuple[str, ...]] = {
     types.WrapperDescriptorType: ("__objclass__",),
     functools.partial: ("func", "args", "keywords"),
     property: ("fget", "fset", "fdel"),
+    functools.cached_property: ("func",),
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
@@ -142,4 +143,7 @@ MAPPINGS = (collections.OrderedDict, collections.defaultdict, dict, types.Mappin
 COLLECTIONS = (list, tuple, set, frozenset, collections.deque)
 # An instance of a class in Python may have these bases in C.
 PLAIN_BASES = {object, int, float, str, types.SimpleNamespace, typing.Generic, *MAPPINGS, *COLLECTIONS}
+# The library's mappings hand these out, so their code runs although nothing leads to them by name.
+VIEWS = (collections.abc.KeysView, collections.abc.ValuesView, collections.abc.ItemsView)
+FILLS_PROPERTY = functools.cached_property.__get__.__code__  # it only calls `func`, and sets the attribute
 CACHED_FUNCTION = type(functools.cache(len))

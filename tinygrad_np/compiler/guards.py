@@ -67,6 +67,19 @@ class Guard:
     def covers(self, other: Guard) -> bool:
         return other.checks.keys() <= self.checks.keys()
 
+    def include(self, other: Guard) -> None:
+        """Adds the checks of a guard on the same call and state, which was made for another path through the code."""
+        for subject, (check, source) in other.checks.items():
+            own, _ = self.checks.setdefault(subject, (check, source))
+            if own != check:
+                self.checks.setdefault(check, (check, source))
+        self.tensors = list(dict.fromkeys(self.tensors + other.tensors))
+        self.arrays += other.arrays
+        self.modules += other.modules
+        self.reads_grads |= other.reads_grads
+        self._names |= other._names
+        self.holds = self.compiled()
+
     def compiled(self, *more: str) -> Test:
         condition = "\n        and ".join([*(check for check, _ in self.checks.values()), *more])
         source = (

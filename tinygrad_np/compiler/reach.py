@@ -61,6 +61,9 @@ class _WalkFromCall(Walk):
         copied += self._argument("kwargs", kwargs, Source("kwargs"))
         self.refer(function, Source(function.__name__ if type(function) is types.FunctionType else "self"))
         self.refer(Tensor, Source("Tensor"))
+        for view in covered.VIEWS:
+            if any(visit.code is view.__iter__.__code__ for visit in self.watcher.watched.values()):
+                self.refer(view, Source(view.__name__))
         for visit, name, attributes, place in self.mentions.globals:
             if name not in visit.globals:
                 guard.add(f"{name!r} in {self.name(visit.globals)}", "not {0}", Source(name, place))

@@ -56,8 +56,9 @@ def _members_of(kind: type) -> Mapping[str, Any]:
 
 
 def _is_harmless(helper: types.FunctionType) -> bool:
-    """All named tuples share their methods' code, so the library's own use of it shows on the user's."""
-    return covered.is_ours(helper.__module__) or helper.__code__.co_qualname.startswith("namedtuple.")
+    """All named tuples share their methods' code, so the library's own use of it shows on the user's. So do views."""
+    is_shared = helper.__code__.co_qualname.startswith(("namedtuple.", "MappingView.__init__"))
+    return is_shared or covered.is_ours(helper.__module__)
 
 
 def _key(function: types.FunctionType) -> Key:
@@ -143,7 +144,7 @@ class Walk:
         elif kind is weakref.ref:
             self.expect(f"{self.name(value)}()", value(), source)
         elif kind is covered.CACHED_FUNCTION:
-            if origin(value.__module__) is not Origin.PURE:
+            if origin(value.__module__) is not Origin.PURE and value.__module__ != "typing":  # as in Optional[int]
                 self._object_to("it calls a cached function, whose cache can't be watched", source)
         elif kind is Op:
             for kernel in (value.forward, value.joint, *value.rules.values()):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
-from .covered import Origin, origin
+from .covered import FILLS_PROPERTY, Origin, origin
 from .obstacles import MOVE_OUT, Obstacle, Place
 
 Key = tuple[int, int]  # the ids of a code object and its globals; equal code objects may belong to different modules
@@ -102,7 +102,7 @@ class Watcher:
             self._import = frame
             return self._await_import
         is_users_doing = caller and (id(caller.f_code), id(caller.f_globals)) in self.watched
-        if source is Origin.PURE or (source is Origin.HELPER and not is_users_doing):
+        if source is Origin.PURE or code is FILLS_PROPERTY or (source is Origin.HELPER and not is_users_doing):
             self.trusted[key] = code
             return None
         if key not in self.watched:

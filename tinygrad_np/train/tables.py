@@ -45,7 +45,21 @@ def _without_index(table: Any) -> Any:
     return table.select([at for at, name in enumerate(table.column_names) if name not in index])
 
 
+def _unnested(data: Any) -> Any:
+    """A polars or Arrow column of structs as the table of its fields, and anything else as it is."""
+    library = type(data).__module__.partition(".")[0]
+    if library == "polars" and hasattr(getattr(data, "dtype", None), "fields"):
+        return data.struct.unnest()
+    if library == "pyarrow" and hasattr(data, "type"):
+        import pyarrow  # type: ignore[import-untyped, import-not-found, unused-ignore]
+
+        if isinstance(data, pyarrow.Array | pyarrow.ChunkedArray) and pyarrow.types.is_struct(data.type):
+            return pyarrow.table(data.flatten(), names=[field.name for field in data.type])
+    return data
+
+
 def headers(table: Any) -> list[Any] | None:
+    table = _unnested(table)
     if _is_arrow(table):
         return list(_without_index(table).column_names)
     return list(table.columns) if hasattr(table, "shape") and hasattr(table, "columns") else None
@@ -58,6 +72,7 @@ def column_names(table: Any) -> list[str] | None:
 
 def split_columns(table: Any) -> list[Any] | None:
     """The columns of an Arrow or polars table. Converted whole, such a table turns dates into plain numbers."""
+    table = _unnested(table)
     if _is_arrow(table):
         return list(_without_index(table).columns)
     return table.get_columns() if hasattr(type(table), "get_columns") else None
