@@ -51,8 +51,9 @@ class CompiledModule(Module):
         return {*super().__dir__(), *dir(self._orig_mod)}
 
     # Python looks these up on the class.
-    __len__, __iter__, __bool__, __contains__ = map(_forwarded, (len, iter, bool, operator.contains))
-    __getitem__, __setitem__, __delitem__ = map(_forwarded, (operator.getitem, operator.setitem, operator.delitem))
+    __len__, __iter__, __bool__ = _forwarded(len), _forwarded(iter), _forwarded(bool)
+    __contains__, __getitem__ = _forwarded(operator.contains), _forwarded(operator.getitem)
+    __setitem__, __delitem__ = _forwarded(operator.setitem), _forwarded(operator.delitem)
 
 
 def compile(
