@@ -18,7 +18,7 @@ import pytest
 import tinygrad_np as tg
 from tinygrad_np import nn, optim
 from tinygrad_np.compiler import CompileError, CompileWarning
-from tinygrad_np.compiler.compiled import MAX_VARIANTS
+from tinygrad_np.compiler.function.compiled import MAX_VARIANTS
 from tinygrad_np.core import state
 from tinygrad_np.nn import functional as F
 
@@ -618,7 +618,7 @@ def test_profile_times_each_kernel_of_a_real_step():
     for _ in range(3):
         step(run.x, run.y)
     report = step.profile(run.x, run.y)
-    assert set(report.seconds) == set(report.variants[0][1].kernels)
+    assert set(report.seconds) == set(report.variants[0][1].fusions)
     assert "µs  native [12, 19]: matmul" in str(report)
     assert run.optimizer.state[run.model[0].weight]["step"].item() == 4
 

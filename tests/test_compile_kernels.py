@@ -13,8 +13,10 @@ from scipy import special
 
 import tinygrad_np as tg
 from tinygrad_np import nn
-from tinygrad_np.compiler import program, split, team, trace
 from tinygrad_np.compiler.ir import Buffer, View
+from tinygrad_np.compiler.passes import split
+from tinygrad_np.compiler.runtime import program, threads
+from tinygrad_np.compiler.trace import stand_ins
 from tinygrad_np.core import Op
 
 native = pytest.importorskip("tinygrad_np.compiler.native")
@@ -79,7 +81,7 @@ def test_sample_gives_the_eager_result_from_native_code(sample):
     if sample.id in EAGER:
         assert [each.reason for each in report.fallbacks] == ["it reads a tensor's value in Python"]
         return
-    steps = [kernel.steps[0] for _, each in report.variants for kernel in each.kernels]
+    steps = [kernel.instructions[0] for _, each in report.variants for kernel in each.fusions]
     allowed = {call for call, ops in NUMPY_CALLS.items() if sample.name.removeprefix("Tensor.") in ops.split()}
     assert report.replays and {step.detail.name for step in steps if step.op == "numpy"} <= allowed
 
@@ -168,7 +170,7 @@ def assert_replays_eagerly(function, *inputs, tolerance=1e-5):
     got, report = compiled(*inputs), compiled.explain()
     assert report.replays == 1
     assert_close([each.numpy() for each in got], [each.numpy() for each in function(*inputs)], tolerance)
-    return [str(kernel) for kernel in report.variants[0][1].kernels]
+    return [str(kernel) for kernel in report.variants[0][1].fusions]
 
 
 @pytest.mark.parametrize(
@@ -252,8 +254,8 @@ def test_large_layers_compile_to_native_code_alone(name, target):
 @pytest.mark.parametrize("name", LAYERS)
 def test_large_layers_give_the_same_bits_on_any_number_of_threads(name, tiny_parts, monkeypatch):
     results = []
-    for threads in 1, 2, 3:
-        monkeypatch.setattr(program, "get_num_threads", lambda threads=threads: threads)
+    for count in 1, 2, 3:
+        monkeypatch.setattr(program, "get_num_threads", lambda count=count: count)
         results.append(replayed(*layer_step(name)))
     assert all(map(tg.equal, results[0] * 2, results[1] + results[2]))
 
@@ -261,7 +263,7 @@ def test_large_layers_give_the_same_bits_on_any_number_of_threads(name, tiny_par
 def test_the_calling_thread_does_all_parts_if_no_helper_can_start(tiny_parts, monkeypatch):
     closed = ThreadPoolExecutor(1)
     closed.shutdown()
-    monkeypatch.setattr(team, "_helpers", lambda process: closed)
+    monkeypatch.setattr(threads, "_helpers", lambda process: closed)
     assert_replays_eagerly(*layer_step("3x3"), tolerance=1e-4)
 
 
@@ -273,7 +275,7 @@ def test_compiled_max_pooling_finds_the_first_of_ties_and_any_nan(target):
 
 
 def test_a_long_kernel_is_replayed_whole_to_leave_room_for_the_rest(monkeypatch):
-    monkeypatch.setattr(trace, "MAX_STEPS", 100)
+    monkeypatch.setattr(stand_ins, "MAX_INSTRUCTIONS", 100)
     names = assert_replays_eagerly(*layer_step("LSTM"), tolerance=1e-4)
     assert any("_scan" in each for each in names)
 
@@ -353,8 +355,8 @@ def test_generated_functions_are_within_their_stated_ulps_across_their_range(ufu
 
 
 def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypatch):
-    from tinygrad_np.compiler.lower.kernels import lower
-    from tinygrad_np.compiler.team import RUNTIME
+    from tinygrad_np.compiler.llvm.lower import lower
+    from tinygrad_np.compiler.runtime.threads import RUNTIME
 
     model = nn.Sequential(nn.Linear(9, 21), nn.BatchNorm1d(21), nn.ELU(), nn.Dropout(), nn.Linear(21, 5))
     optimizer = tg.optim.Adam(model.parameters())
@@ -372,7 +374,7 @@ def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypa
     arm = native.Target("aarch64-unknown-linux-gnu", "generic", "+neon")
     texts = [
         *RUNTIME,
-        *(lower(each, arm.vector_bytes, arm.registers).text for each in step.explain().variants[0][1].kernels),
+        *(lower(each, arm.vector_bytes, arm.registers).text for each in step.explain().variants[0][1].fusions),
     ]
     machine = arm.machine()
     assert "fmla" in machine.emit_assembly(native.optimized_module(texts, machine))

@@ -21,7 +21,9 @@ from state_programs import HOLDERS, program
 
 import tinygrad_np as tg
 from tinygrad_np import nn, optim
-from tinygrad_np.compiler import CompileWarning, budget, compiled, recording, trace
+from tinygrad_np.compiler import CompileWarning
+from tinygrad_np.compiler.function import budget, call_capture, compiled
+from tinygrad_np.compiler.trace import stand_ins
 from tinygrad_np.nn import functional as F
 
 native = pytest.importorskip("tinygrad_np.compiler.native")
@@ -340,10 +342,10 @@ def test_a_step_compiles_under_the_profiler_that_is_written_in_python():
 
 BREAKAGES = [
     (compiled, "guard_for"),
-    (recording.Recording, "__init__"),
-    (recording.Recording, "_conclude"),
-    (recording.Recording, "signature"),
-    (trace.Tracer, "run_whole"),
+    (call_capture.Recording, "__init__"),
+    (call_capture.Recording, "_conclude"),
+    (call_capture.Recording, "signature"),
+    (stand_ins.Tracer, "run_whole"),
     (native, "compile_functions"),
 ]
 

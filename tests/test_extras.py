@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tinygrad_np.extras import EXTRAS
+from tinygrad_np.compat.extras import EXTRAS
 
 SCRIPT = """
 import sys

@@ -13,9 +13,8 @@ import pytest
 import tinygrad_np
 
 LAYERS = [
-    "dtypes devices extras", "core", "random", "ops", "engine printing numpy_interop linalg", "compat", "_methods",
-    "_tensor", "autograd nn optim utils", "serialization distributions testing", "compiler viz", "train mlp datasets",
-    "__init__", "__main__ standin short_names",
+    "core", "random", "ops", "linalg", "compat", "_tensor", "autograd nn optim utils",
+    "serialization distributions testing", "compiler viz", "train mlp datasets", "__init__", "__main__",
 ]  # fmt: skip
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 ROOT = Path(tinygrad_np.__file__).parent
@@ -35,7 +34,7 @@ def runtime_imports(node, package):
 
 @pytest.mark.parametrize("path", sorted(path.relative_to(ROOT) for path in ROOT.rglob("*.py")), ids=str)
 def test_imports_point_down(path):
-    level = LEVEL[path.parts[0].removesuffix(".py")]
+    level = LEVEL["__main__" if "standin" in path.parts else path.parts[0].removesuffix(".py")]  # the runner's
     tree = ast.parse((ROOT / path).read_text(encoding="utf-8"))
     for name in runtime_imports(tree, ".".join(["tinygrad_np", *path.parts[:-1]])):
         top, part, *_ = [*name.split("."), "__init__"]

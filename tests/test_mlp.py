@@ -19,7 +19,7 @@ from tinygrad_np.mlp import (
     ModelCheckpoint,
     MultilayerPerceptron,
     plot_decision_boundary,
-)  # fmt: skip
+)
 from tinygrad_np.mlp.layers import ACTIVATIONS
 from tinygrad_np.nn import functional as F
 from tinygrad_np.optim import SGD, Adam

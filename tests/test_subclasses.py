@@ -196,11 +196,11 @@ def test_an_override_that_would_be_ignored_is_refused(base, name):
 
 
 def test_a_tensor_subclass_may_not_overwrite_what_a_tensor_holds():
-    with pytest.raises(NotImplementedError, match="_counter"):
+    with pytest.raises(NotImplementedError, match="_version_counter"):
 
         class Counting(nn.Parameter):
             def __init__(self, data):
-                self._counter = 0
+                self._version_counter = 0
 
 
 def test_ways_to_make_an_instance_of_a_tensor_subclass():

@@ -280,7 +280,7 @@ def test_inspecting_a_model_changes_nothing(inspect):
         tensors = [x, tg.get_rng_state(), *model.parameters(), *model.buffers()]
         grads = [None if each.grad is None else each.grad.tolist() for each in model.parameters()]
         return (
-            [(each.tolist(), each._counter[0]) for each in tensors],
+            [(each.tolist(), each._version_counter[0]) for each in tensors],
             grads,
             [each.training for each in model.modules()],
         )

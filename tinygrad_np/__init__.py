@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from . import autograd, linalg, nn, optim, random, utils
 from ._tensor import Size, Tensor
+from ._tensor.printing import set_printoptions
+from .compat import moved as _moved
 from .compat.hardware import *
 from .compat.legacy import *
 from .core import is_tensor
-from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from .devices import device
-from .dtypes import (
+from .core.devices import device
+from .core.dtypes import (
     bfloat16,
     dtype,
     finfo,
@@ -28,28 +29,26 @@ from .dtypes import (
     uint8,
     uint16,
     uint32,
-)  # fmt: skip
-from .dtypes import bool_ as bool
-from .ops.arithmetic import *
-from .ops.comparison import *
-from .ops.contraction import *
+)
+from .core.dtypes import bool_ as bool
+from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .ops.creation import *
-from .ops.cumulative import *
-from .ops.indexing import *
-from .ops.matrices import *
-from .ops.normalizers import *
-from .ops.pointwise import *
-from .ops.products import *
-from .ops.rearrange import *
-from .ops.reduction import *
-from .ops.sampling import *
-from .ops.scattering import *
-from .ops.searching import *
-from .ops.selection import *
-from .ops.shape import *
-from .ops.sorting import *
-from .ops.statistics import *
-from .printing import set_printoptions
+from .ops.elementwise.arithmetic import *
+from .ops.elementwise.comparison import *
+from .ops.elementwise.selection import *
+from .ops.elementwise.unary import *
+from .ops.matmul import *
+from .ops.movement.diagonals import *
+from .ops.movement.indexing import *
+from .ops.movement.rearrange import *
+from .ops.movement.scattering import *
+from .ops.movement.shape import *
+from .ops.random import *
+from .ops.reduce.cumulative import *
+from .ops.reduce.normalizers import *
+from .ops.reduce.reduction import *
+from .ops.reduce.statistics import *
+from .ops.sort_search import *
 from .random import *
 
 __version__ = "0.1.0"

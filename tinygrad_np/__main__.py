@@ -48,7 +48,7 @@ def main() -> None:
     # The script's folder replaces the current one, as under `python script.py`. Worker processes inherit the path.
     if not sys.flags.safe_path:
         del sys.path[0]
-    sys.path[:0] = [str(script.resolve().parent), str(Path(__file__).with_name("standin"))]
+    sys.path[:0] = [str(script.resolve().parent), str(Path(__file__).parent / "compat" / "standin")]
     sys.excepthook = _report
     runpy.run_path(sys.argv[0], run_name="__main__")
 

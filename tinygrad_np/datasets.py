@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .dtypes import Values
-from .extras import require
+from .compat.extras import require
+from .core.dtypes import Values
 
 __all__ = ["load_mnist"]
 

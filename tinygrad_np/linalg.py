@@ -8,24 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import dtypes
-from .core import Array, Op, apply
-from .ops import normalizers
-from .ops.arguments import (
-    Dims,
-    as_dtype,
-    axes,
-    axis,
-    dense,
-    public,
-    refuse,
-    require_floating,
-    require_same_dtype,
-    titled,
-)
-from .ops.reduction import fill, total
-from .ops.selection import keep
-from .ops.shape import copy
+from .core import Array, Op, apply, dtypes
+from .core.accumulate import fill, sum_op
+from .core.arrays import as_contiguous
+from .ops.arguments import Dims, as_dtype, axes, axis, public, refuse, require_floating, require_same_dtype, titled
+from .ops.elementwise.selection import masked
+from .ops.movement.shape import copy
+from .ops.reduce import normalizers
 
 if TYPE_CHECKING:
     from ._tensor import Tensor
@@ -42,7 +31,7 @@ class LinAlgError(RuntimeError):
 
 def _lapack(routine: Callable[..., Any], *args: Any) -> Any:
     try:
-        return dense(routine(*args))
+        return as_contiguous(routine(*args))
     except np.linalg.LinAlgError as error:
         raise LinAlgError(f"linalg.{routine.__name__}: {error} (shape {list(args[0].shape)})") from None
 
@@ -74,12 +63,12 @@ def inv(A: Tensor) -> Tensor:
     return apply(_inv, _matrices("inv", A, square=True))
 
 
-def _solve_slopes(g: Array, a: Array, out: Array) -> list[Array]:
+def _solve_vjp(g: Array, a: Array, out: Array) -> list[Array]:
     for_b = _solve(a.mT, g)
     return [-(for_b @ out.mT), for_b]
 
 
-_solve: Op = Op("linalg_solve_ex", lambda a, b: _spoiled_by(a, _lapack(np.linalg.solve, a, b)), joint=_solve_slopes)
+_solve: Op = Op("linalg_solve_ex", lambda a, b: _spoiled_by(a, _lapack(np.linalg.solve, a, b)), joint=_solve_vjp)
 
 
 def _is_vectors(A: Tensor, B: Tensor) -> bool:
@@ -112,12 +101,12 @@ def _cofactor_matrix(x: Any) -> Any:
     return np.linalg.det(u @ vh)[..., None, None] * (u * others[..., None, :]) @ vh
 
 
-def _cofactor_slope(g: Array, x: Array, out: Array) -> Array:
+def _cofactor_vjp(g: Array, x: Array, out: Array) -> Array:
     inverse = _inv(x).mT
-    return total(g * out, (x.ndim - 2, x.ndim - 1), True) * inverse - out @ g.mT @ inverse
+    return sum_op(g * out, (x.ndim - 2, x.ndim - 1), True) * inverse - out @ g.mT @ inverse
 
 
-_cofactors = Op("cofactors", _cofactor_matrix, x=_cofactor_slope)
+_cofactors = Op("cofactors", _cofactor_matrix, x=_cofactor_vjp)
 _det = Op("linalg_det", lambda x: _lapack(np.linalg.det, x), x=lambda g, x: g[..., None, None] * _cofactors(x))
 
 
@@ -128,7 +117,9 @@ def det(A: Tensor) -> Tensor:
 
 
 _det_sign = Op(
-    "linalg_slogdet", lambda x: np.linalg.slogdet(x).sign, x=lambda g, x: fill(keep(g, False)[..., None, None], x.shape)
+    "linalg_slogdet",
+    lambda x: np.linalg.slogdet(x).sign,
+    x=lambda g, x: fill(masked(g, False)[..., None, None], x.shape),
 )
 _log_abs_det = Op("linalg_slogdet", lambda x: np.linalg.slogdet(x)[1], x=lambda g, x: g[..., None, None] * _inv(x).mT)
 
@@ -145,14 +136,14 @@ def slogdet(A: Tensor) -> SignAndLog:
     return titled("linalg_slogdet", SignAndLog(apply(_det_sign, A), apply(_log_abs_det, A)))
 
 
-def _cholesky_slope(g: Array, out: Array) -> Array:
+def _cholesky_vjp(g: Array, out: Array) -> Array:
     size, dtype = out.shape[-1], np.dtype(out.dtype)
     lower = (out.mT @ g) * (np.tri(size, dtype=dtype) - np.eye(size, dtype=dtype) / 2)
     inverse = _inv(out)
     return inverse.mT @ ((lower + lower.mT) / 2) @ inverse
 
 
-_cholesky = Op("linalg_cholesky_ex", lambda x: _finite("cholesky", _lapack(np.linalg.cholesky, x)), x=_cholesky_slope)
+_cholesky = Op("linalg_cholesky_ex", lambda x: _finite("cholesky", _lapack(np.linalg.cholesky, x)), x=_cholesky_vjp)
 
 
 @public
@@ -181,7 +172,7 @@ def _ratio(value: Array, divisor: Array) -> Array:
     return value / (divisor + ((divisor == 0) & (value == 0)))
 
 
-def _svd_slope(g: Array, x: Array, out: Array, full: bool) -> Array:
+def _svd_vjp(g: Array, x: Array, out: Array, full: bool) -> Array:
     k = min(x.shape[-2:])
     (gu, gs, gvh), (u, s, vh) = (_unpacked(each, x.shape, full) for each in (g, out))
     gu, u, gvh, vh = gu[..., :k], u[..., :k], gvh[..., :k, :], vh[..., :k, :]  # the other vectors are arbitrary
@@ -193,7 +184,7 @@ def _svd_slope(g: Array, x: Array, out: Array, full: bool) -> Array:
     return inside + _ratio(gu - u @ left, row) @ vh + u @ _ratio(gvh - right.mT @ vh, column)
 
 
-_svd = Op("svd", _packed_svd, x=_svd_slope)
+_svd = Op("svd", _packed_svd, x=_svd_vjp)
 
 
 class SVD(NamedTuple):
@@ -216,12 +207,12 @@ def svdvals(A: Tensor) -> Tensor:
     return svd(A, False).S
 
 
-def _pinv_slope(g: Array, x: Array, out: Array) -> Array:
+def _pinv_vjp(g: Array, x: Array, out: Array) -> Array:
     left, right = g.mT @ (out @ out.mT), out.mT @ (out @ g.mT)
     return left - x @ (out @ left) + right - right @ (out @ x) - out.mT @ (g @ out.mT)
 
 
-_pinv = Op("linalg_pinv", lambda x, rtol: _lapack(np.linalg.pinv, _finite("pinv", x), rtol), x=_pinv_slope)
+_pinv = Op("linalg_pinv", lambda x, rtol: _lapack(np.linalg.pinv, _finite("pinv", x), rtol), x=_pinv_vjp)
 
 
 def _cutoff(A: Tensor, rtol: float | None) -> float:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .core import wrap
-from .devices import CPU, Device, require_cpu
-from .dtypes import NumpyDtype, Values
+from .core.devices import CPU, Device, require_cpu
+from .core.dtypes import NumpyDtype, Values
 
 if TYPE_CHECKING:
     from ._tensor import Tensor

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import dtypes
-from .core import is_tensor
+from .core import dtypes, is_tensor
 from .ops.creation import tensor
 
 __all__ = ["assert_close"]

@@ -9,12 +9,12 @@ import torch
 
 import tinygrad_np as tg
 from tinygrad_np.nn.functional import activation
-from tinygrad_np.ops import pointwise
+from tinygrad_np.ops.elementwise import unary
 
 VALUES = [math.nan, math.inf, -math.inf, 0, 1, -1, 0.5, -0.5, 2, -2, 3, -3, 6, 100, -100]
 NEED_MORE = {"bitwise_not", "prelu", "threshold", "softmax", "log_softmax"}
 UNARY = [
-    *(f"x.{name}()" for name in pointwise.__all__ if name not in NEED_MORE),
+    *(f"x.{name}()" for name in unary.__all__ if name not in NEED_MORE),
     *(f"F.{name}(x)" for name in activation.__all__ if name not in NEED_MORE),
     *(f"x.logit({eps})" for eps in (0.0, 1e-3, 0.7, -1.0)),
     *(f"x ** {power}" for power in (0, 2, 3, 5, -1, 0.5, 1.5)),

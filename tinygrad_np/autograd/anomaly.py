@@ -17,7 +17,10 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import Array, Node, Op, is_tensor, run, state
-from ..engine import BackwardPass, Target, next_pass
+from ..core.accumulate import Accumulator
+from ..core.backward import BackwardPass
+from ..core.differentiate import next_pass
+from ..core.graph import Target
 
 _LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FRAMES = 4  # how many of the user's innermost calls a message shows
@@ -82,14 +85,24 @@ def _note_site(op: Op, args: tuple[Any, ...], result: Tensor) -> None:
         _sites[result._node] = site
 
 
+class _CheckingAccumulator(Accumulator):
+    def __init__(self, engine: _CheckingPass) -> None:
+        super().__init__(engine.run, engine.create_graph)
+        self.engine = weakref.proxy(engine)
+
+    def add(self, target: Any, grad: Array, is_new: bool = False) -> None:
+        super().add(target, grad, is_new)
+        if _mode.check_nan and _has_nan(self.sums[target]):
+            self.engine.blame(target)
+
+
 class _CheckingPass(BackwardPass):
     """Stops at the first gradient that holds a NaN, before any `.grad` of a leaf has changed."""
 
-    takes_every_node = True
     node: Node | None = None  # the one whose turn it is
 
     def propagate(self, roots: list[Target], seeds: list[Tensor], inputs: list[Target] | None) -> None:
-        self.roots = roots
+        self.roots, self.grads = roots, _CheckingAccumulator(self)
         outer, _mode.in_backward = _mode.in_backward, True
         try:
             super().propagate(roots, seeds, inputs)
@@ -104,15 +117,13 @@ class _CheckingPass(BackwardPass):
         self.node = node
         return super().take(node)
 
-    def send(self, target: Any, grad: Array, fresh: bool = False) -> None:
-        super().send(target, grad, fresh)
-        if not (_mode.check_nan and _has_nan(self.pending[target])):
-            return
+    def blame(self, target: Target) -> None:
+        """Raises, since the gradient of `target` has just got a NaN."""
         node, self.node = self.node, None
         if node is None:
             raise RuntimeError("The gradient given to the backward pass holds nan values.")
         output = next(at for at, source in enumerate(node.inputs) if source is target)
-        lines = [f"Function '{node.name()}' returned nan values in its {output}th output."]
+        lines = [f"Function '{node.op.grad_fn}' returned nan values in its {output}th output."]
         if cause := _nan_cause([node, *node.inputs]):
             lines.append(cause)
             if not _nan_cause(self.roots):
@@ -126,17 +137,17 @@ class _CheckingPass(BackwardPass):
             lines += [f"{node.op.name} made the first NaN, in the backward pass.", self._where(node)]
         raise RuntimeError("\n".join(lines))
 
-    def _call_hooks(self, hooks: list[Callable[[Tensor], Tensor | None]], grad: Array) -> Array:
-        grad = super()._call_hooks(hooks, grad)
+    def call_hooks(self, hooks: Iterable[Callable[[Tensor], Tensor | None]], grad: Array) -> Array:
+        grad = super().call_hooks(hooks, grad)
         if _mode.check_nan and _has_nan(grad):
             raise RuntimeError(f"A hook returned nan values as the gradient of a tensor of shape {list(grad.shape)}.")
         return grad
 
-    def _finish_leaves(self, leaves: dict[Any, Array]) -> None:
+    def finish_leaves(self, leaves: dict[Any, Array]) -> None:
         self.node = None
         if _mode.check_nan and (cause := _nan_cause(self.roots)):
             raise RuntimeError(f"The tensor to differentiate holds nan values.\n{cause}")
-        super()._finish_leaves(leaves)
+        super().finish_leaves(leaves)
 
     @staticmethod
     def _where(node: Node) -> str:

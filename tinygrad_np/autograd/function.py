@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from .._tensor import Tensor
-from ..core import Array, Constant, Node, Op, alias, is_tensor, run, set_history, state, wrap
+from ..core import Array, Node, Op, alias, is_tensor, run, set_history, state, wrap
+from ..core.backward import BackwardPass
+from ..core.graph import record
 from ..core.modes import no_grad
-from ..core.node import new_node
-from ..core.op import View
-from ..engine import BackwardPass
+from ..core.views import ViewInfo
 from ..ops.inplace import is_recorded
 
 
@@ -58,28 +58,24 @@ class _Call:
 
     def __init__(self, function: type[Function], ctx: FunctionCtx, args: tuple[Any, ...], outputs: list[Any]) -> None:
         self.function, self.ctx = function, ctx
-        pattern = sum(needed << at for at, needed in enumerate([*ctx.needs_input_grad, True]))  # see Plan
-        self.plan = _op_named(function.__name__).plan(pattern)
-        self.inputs = [
-            (arg._node or arg if needed else Constant.of(arg)) if is_tensor(arg) else None
-            for arg, needed in zip(args, ctx.needs_input_grad)
-        ]
+        self.plan = _op_named(function.__name__).plan(*ctx.needs_input_grad)
+        self.inputs = record(self.plan, tuple(arg if is_tensor(arg) else None for arg in args), wrap(0)).inputs
         self.layouts = [(each._array.shape, each._array.dtype) if is_tensor(each) else None for each in outputs]
         self.saved: list[tuple[Tensor | None, int, int | None]] = []  # tensor, version, which output it is
 
     def node(self, output: int, tensor: Tensor, siblings: list[weakref.ref[_FunctionNode]]) -> Node:
-        node = new_node(_FunctionNode, self.plan, self.inputs, (), (), tensor._array)
-        node.call, node.output, node.siblings = self, output, siblings
+        record(self.plan, (), tensor, node=(node := _FunctionNode()))
+        node.inputs, node.call, node.output, node.siblings = self.inputs, self, output, siblings
         siblings.append(weakref.ref(node))
         return node
 
     def unpack(self, node: Node) -> tuple[Tensor | None, ...]:
         tensors = []
         for tensor, version, output in self.saved:
-            if tensor is not None and tensor._counter[0] != version:
-                raise node.modified_error(tensor._array, tensor._counter[0], version)
+            if tensor is not None and tensor._version_counter[0] != version:
+                raise node.modified_error(tensor._array, tensor._version_counter[0], version)
             if tensor is not None and output is not None:  # it was saved without its node, which would make a cycle
-                tensor = alias(tensor._array, tensor._counter, self.node(output, tensor, []))
+                tensor = alias(tensor._array, tensor._version_counter, self.node(output, tensor, []))
             tensors.append(tensor)
         return tuple(tensors)
 
@@ -114,7 +110,7 @@ class _FunctionNode(Node):
         returned = returned if isinstance(returned, tuple) else (returned,)
         if len(returned) < len(self.inputs) or any(extra is not None for extra in returned[len(self.inputs) :]):
             raise RuntimeError(
-                f"function {self.name()} returned an incorrect number of gradients "
+                f"function {self.op.grad_fn} returned an incorrect number of gradients "
                 f"(expected {len(self.inputs)}, got {len(returned)})"
             )
         checked = {at: self._checked(returned[at], at) for at in self.plan.edges if returned[at] is not None}
@@ -126,11 +122,11 @@ class _FunctionNode(Node):
 
     def _checked(self, grad: Any, at: int) -> Tensor:
         if not is_tensor(grad):
-            raise RuntimeError(f"function {self.name()} must return tensors or None, but got {type(grad).__name__}")
+            raise RuntimeError(f"function {self.op.grad_fn} must return tensors or None, but got {type(grad).__name__}")
         shape = self.inputs[at].shape
         if len(shape) > grad.ndim or any(own not in (1, got) for own, got in zip(shape[::-1], grad.shape[::-1])):
             raise RuntimeError(
-                f"Function {self.name()} returned an invalid gradient at index {at}: "
+                f"Function {self.op.grad_fn} returned an invalid gradient at index {at}: "
                 f"got {list(grad.shape)} but expected shape compatible with {list(shape)}"
             )
         return grad
@@ -164,7 +160,7 @@ class Function:
                 returned = cls.forward(*args)
                 cls.setup_context(ctx, args, returned)
         for tensor in ctx._dirty:
-            tensor._counter[0] += 1
+            tensor._version_counter[0] += 1
         if state.grad_enabled and any(ctx.needs_input_grad):
             returned = cls._recorded(ctx, args, returned)
         for listener in state.listeners:
@@ -184,7 +180,7 @@ class Function:
                 tracked[tensor] = at if outputs[at] is tensor or not any(tensor is arg for arg in args) else None
         for tensor in ctx.saved_tensors:
             output = tracked.get(tensor)
-            version = 0 if tensor is None else tensor._counter[0]
+            version = 0 if tensor is None else tensor._version_counter[0]
             call.saved.append((tensor if output is None else tensor.detach(), version, output))
         ctx.saved_tensors = ctx._dirty = ctx._non_differentiable = ()
         return tuple(outputs) if isinstance(returned, tuple) else outputs[0]
@@ -197,10 +193,10 @@ def _with_history(tensor: Tensor, node: Node, ctx: FunctionCtx, args: tuple[Any,
         is_recorded(tensor)  # refuses a leaf that needs a gradient
         set_history(tensor, node)
         return tensor
-    output = alias(tensor._array, tensor._counter, node)
-    if any(is_tensor(arg) and arg._counter is tensor._counter for arg in args):
+    output = alias(tensor._array, tensor._version_counter, node)
+    if any(is_tensor(arg) and arg._version_counter is tensor._version_counter for arg in args):
         with no_grad():  # an untracked view refuses writes, which would bypass the custom backward
-            output._view = View(tensor, node.op, ())
+            output._view = ViewInfo(tensor, node.op, ())
     return output
 
 

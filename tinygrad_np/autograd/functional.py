@@ -7,9 +7,9 @@ from typing import Any
 
 from .._tensor import Tensor
 from ..core import is_tensor
+from ..core.differentiate import grad
 from ..core.modes import enable_grad
-from ..engine import grad
-from ..ops.shape import stack
+from ..ops.movement.shape import stack
 
 __all__ = ["hessian", "jacobian"]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import is_tensor
-from ..dtypes import NumpyDtype, from_numpy_dtype, get_default_dtype
+from ..core.dtypes import NumpyDtype, from_numpy_dtype, get_default_dtype
 from ..ops.creation import tensor
 from ..random import Generator, default_generator
 

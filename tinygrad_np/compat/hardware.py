@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from ..devices import require_cpu
+from ..core.devices import require_cpu
 from ..ops.arguments import refuse
 
 __all__ = [

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .. import dtypes, linalg
-from ..core import is_tensor
-from ..devices import Device, require_cpu
-from ..ops import arithmetic, creation, normalizers, pointwise, rearrange, selection, shape, statistics
+from .. import linalg
+from ..core import dtypes, is_tensor
+from ..core.devices import Device, require_cpu
+from ..ops import creation
 from ..ops.arguments import Dims, Operand, as_dtype, public
+from ..ops.elementwise import arithmetic, selection, unary
 from ..ops.inplace import in_place
+from ..ops.movement import rearrange, shape
+from ..ops.reduce import normalizers, statistics
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -55,7 +58,7 @@ _TYPES = {
 HalfTensor, FloatTensor, DoubleTensor, ByteTensor, IntTensor, LongTensor, BoolTensor = _TYPES.values()
 
 multiply, subtract, divide, true_divide = arithmetic.mul, arithmetic.sub, arithmetic.div, arithmetic.div
-arcsin, arccos, arctan = pointwise.asin, pointwise.acos, pointwise.atan
+arcsin, arccos, arctan = unary.asin, unary.acos, unary.atan
 concat, concatenate, moveaxis, trapz = shape.cat, shape.cat, rearrange.movedim, statistics.trapezoid
 det, slogdet, inverse = linalg.det, linalg.slogdet, linalg.inv
 preserve_format = None  # the default `memory_format`, and the only one

@@ -13,8 +13,8 @@ from typing import Any
 
 from ..nn import Module
 from ..ops.arguments import refuse
-from .compiled import Compiled
-from .obstacles import CompileError, CompileWarning
+from .function.compiled import Compiled
+from .function.report import CompileError, CompileWarning
 
 __all__ = ["CompileError", "CompileWarning", "Compiled", "CompiledModule", "compile"]
 

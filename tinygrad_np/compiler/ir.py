@@ -1,4 +1,4 @@
-"""What the stages pass along: a list of steps, each reading and writing views of buffers."""
+"""What the stages pass along: a list of instructions, each reading and writing views of buffers."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import Values
-from ..ops.arguments import Shape
+from ..core.arrays import Shape
+from ..core.dtypes import Values
 
 
 class Kind(Enum):
@@ -31,7 +31,7 @@ class Buffer:
 
 @functools.lru_cache(maxsize=1024)
 def _reach(shape: Shape, strides: Shape, below: float) -> tuple[int, int]:
-    reach = [step * (size - 1) for step, size in zip(strides, shape) if abs(step) < below]
+    reach = [stride * (size - 1) for stride, size in zip(strides, shape) if abs(stride) < below]
     return sum(min(each, 0) for each in reach), sum(max(each, 0) for each in reach)
 
 
@@ -57,14 +57,14 @@ class View(NamedTuple):
     @property
     def place(self) -> tuple[Any, ...]:
         """Equal for two views that have the same bytes at every index."""
-        steps = self.strides
+        pitches = self.strides
         if 1 in self.shape:
-            steps = tuple([step * (size > 1) for step, size in zip(steps, self.shape)])
-        return self.buffer, self.offset, self.shape, steps, self.dtype.itemsize
+            pitches = tuple([stride * (size > 1) for stride, size in zip(pitches, self.shape)])
+        return self.buffer, self.offset, self.shape, pitches, self.dtype.itemsize
 
     @property
     def repeats(self) -> bool:
-        return any(step == 0 and size > 1 for step, size in zip(self.strides, self.shape))
+        return any(stride == 0 and size > 1 for stride, size in zip(self.strides, self.shape))
 
     @property
     def is_whole(self) -> bool:
@@ -87,16 +87,16 @@ class View(NamedTuple):
         if high <= other_low or other_high <= low:
             return False
         # Column blocks of one matrix interleave without meeting: compare them modulo the length of a row.
-        steps = [abs(step) for view in (self, other) for step, size in zip(view.strides, view.shape) if size > 1]
-        for row in {step for step in steps if step}:
-            if all(step < row or step % row == 0 for step in steps):
+        pitches = [abs(stride) for view in (self, other) for stride, size in zip(view.strides, view.shape) if size > 1]
+        for row in {stride for stride in pitches if stride}:
+            if all(stride < row or stride % row == 0 for stride in pitches):
                 (low, high), (other_low, other_high) = self._span(row), other._span(row)
                 if high - low <= (other_low - low) % row <= row - (other_high - other_low):
                     return False
         return True
 
     def broadcast(self, shape: Shape) -> View:
-        own = [0 if size == 1 else step for step, size in zip(self.strides, self.shape)]
+        own = [0 if size == 1 else stride for stride, size in zip(self.strides, self.shape)]
         padded = [0] * len(shape) + own  # surplus leading dims of size 1 drop out, as in NumPy's assignment
         return self._replace(shape=shape, strides=tuple(padded[len(own) :]))
 
@@ -120,23 +120,23 @@ class View(NamedTuple):
 
     def reshaped(self, shape: Shape) -> View | None:
         """The same elements in the same order, or None if strides can't express that."""
-        dims = [(size, step) for size, step in zip(self.shape, self.strides) if size > 1]
+        dims = [(size, stride) for size, stride in zip(self.shape, self.strides) if size > 1]
         strides: list[int] = []
-        left, step = 1, 0  # the run of evenly spaced elements that is being cut into new dims
+        left, stride = 1, 0  # the run of evenly spaced elements that is being cut into new dims
         for wanted in reversed(shape):
             while left % wanted:
-                size, outer_step = dims.pop()
-                if left > 1 and outer_step != left * step:
+                size, outer_stride = dims.pop()
+                if left > 1 and outer_stride != left * stride:
                     return None
-                left, step = left * size, step if left > 1 else outer_step
-            strides.insert(0, step)
-            left, step = left // wanted, step * wanted
+                left, stride = left * size, stride if left > 1 else outer_stride
+            strides.insert(0, stride)
+            left, stride = left // wanted, stride * wanted
         return self._replace(shape=shape, strides=tuple(strides))
 
 
 @dataclass(eq=False)
-class Step:
-    """One operation. In an elementwise step, all views have one shape, and `op` is a name in `lower.functions`.
+class Instruction:
+    """One operation. In an elementwise instruction, all views have one shape, and `op` is a name in `lower.functions`.
 
     A "matmul" works on equal blocks: out[i] is the sum of a[i, j] @ b[j]. Its inputs are the a, row by row, and the b.
     """
@@ -144,7 +144,7 @@ class Step:
     op: str
     outs: tuple[View, ...]
     ins: tuple[View, ...]
-    dtypes: tuple[np.dtype[Any], ...] = ()  # for an elementwise step: what each input is cast to
+    dtypes: tuple[np.dtype[Any], ...] = ()  # for an elementwise instruction: what each input is cast to
     reduces: bool = False  # combines with `op` the elements that land on one place of the output
     detail: Any = None  # a Call for "numpy", and the Generator for "random"
 
@@ -162,7 +162,7 @@ class Step:
         count = len(self.ins) // (len(self.outs) + 1)
         return self.ins[:-count], self.ins[-count:]
 
-    def with_views(self, change: Callable[[View], Any]) -> Step:
+    def with_views(self, change: Callable[[View], Any]) -> Instruction:
         return replace(self, outs=tuple(map(change, self.outs)), ins=tuple(map(change, self.ins)))
 
 
@@ -183,26 +183,26 @@ class Call:
 
 
 @dataclass(eq=False)
-class Kernel:
-    """Steps that run as one piece of code: fused elementwise steps, or any other step alone."""
+class Fusion:
+    """Instructions that run as one piece of code: fused elementwise instructions, or any other instruction alone."""
 
-    steps: list[Step]
+    instructions: list[Instruction]
     stores: list[View] = field(default_factory=list)  # the outputs that anything reads afterwards
 
     @property
     def is_loop(self) -> bool:
-        return bool(self.steps[0].dtypes)
+        return bool(self.instructions[0].dtypes)
 
     @property
     def shape(self) -> Shape:
-        return next((view.shape for view in self.steps[0].outs), ())
+        return next((view.shape for view in self.instructions[0].outs), ())
 
     @functools.cached_property
     def accesses(self) -> dict[Buffer, set[tuple[View, bool]]]:
-        """By buffer, constants aside: each view that the kernel touches, and whether it writes to it."""
+        """By buffer, constants aside: each view that the fusion touches, and whether it writes to it."""
         found: dict[Buffer, set[tuple[View, bool]]] = {}
-        for step in self.steps:
-            for views, writes in (step.ins, False), (step.outs, True):
+        for inst in self.instructions:
+            for views, writes in (inst.ins, False), (inst.outs, True):
                 for view in views:
                     if view.buffer.kind is not Kind.CONSTANT:
                         found.setdefault(view.buffer, set()).add((view, writes))
@@ -210,20 +210,20 @@ class Kernel:
 
     @functools.cached_property
     def loads(self) -> list[View]:
-        """The inputs that come from memory, and not from an earlier step of this kernel."""
+        """The inputs that come from memory, and not from an earlier instruction of this fusion."""
         made: set[Any] = set()
         found: dict[View, None] = {}
-        for step in self.steps:
-            found.update({view: None for view in step.ins if view.place not in made})
-            made.update(view.place for view in step.outs)
+        for inst in self.instructions:
+            found.update({view: None for view in inst.ins if view.place not in made})
+            made.update(view.place for view in inst.outs)
         return list(found)
 
     def __str__(self) -> str:
         names = (
-            step.detail.name if step.op == "numpy" else f"{step.op}.reduce" if step.reduces else step.op
-            for step in self.steps
+            inst.detail.name if inst.op == "numpy" else f"{inst.op}.reduce" if inst.reduces else inst.op
+            for inst in self.instructions
         )
-        return f"{'NumPy' if self.steps[0].op == 'numpy' else 'native'} {list(self.shape)}: {', '.join(names)}"
+        return f"{'NumPy' if self.instructions[0].op == 'numpy' else 'native'} {list(self.shape)}: {', '.join(names)}"
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:

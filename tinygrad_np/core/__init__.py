@@ -1,11 +1,12 @@
-"""The graph: what a tensor holds, how an op is defined, and how applying one is recorded."""
+"""Autograd itself. Read in this order: tensor, op, graph, backward, accumulate; and then views."""
 
+from .dispatch import Array, is_eager
+from .graph import Constant, Node, identity
 from .modes import run, state
-from .node import Constant, Node, unchanged
-from .op import Array, Op, apply
-from .tensor_base import TensorBase, alias, is_tensor, own_grad, requires_grad, set_history, wrap
+from .op import Op, apply
+from .tensor import TensorBase, alias, is_tensor, requires_grad, set_history, wrap
 
 __all__ = [
-    "Array", "Constant", "Node", "Op", "TensorBase", "alias", "apply", "is_tensor", "own_grad", "requires_grad", "run",
-    "set_history", "state", "unchanged", "wrap",
+    "Array", "Constant", "Node", "Op", "TensorBase", "alias", "apply", "identity", "is_eager", "is_tensor",
+    "requires_grad", "run", "set_history", "state", "wrap",
 ]  # fmt: skip

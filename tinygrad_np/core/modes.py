@@ -24,15 +24,15 @@ class ThreadState(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
         self.listeners: tuple[Callable[..., None], ...] = ()  # each gets (op, args, result) for every op applied
-        self.context: Callable[[], Any] = QUIET.copy
+        self.runner: Callable[[], Any] = QUIET.copy  # gives the object whose `run` calls a kernel
 
 
 state = ThreadState()
 
 
 def run(kernel: Callable[..., Any], *args: Any) -> Any:
-    """Calls a function of NumPy arrays. All code that reads or writes a tensor's memory goes through here."""
-    return state.context().run(kernel, *args)
+    """Calls a function of NumPy arrays. Whatever the compiler has to see goes through here."""
+    return state.runner().run(kernel, *args)
 
 
 def is_grad_enabled() -> bool:

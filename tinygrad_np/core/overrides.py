@@ -12,6 +12,11 @@ from typing import Any, TypeVar
 Class = TypeVar("Class", bound=type)
 
 
+def is_ours(thing: Any) -> bool:
+    """Whether a class or a function is this library's."""
+    return str(getattr(thing, "__module__", "")).partition(".")[0] == __name__.partition(".")[0]
+
+
 def refuses_overrides(*names: str) -> Callable[[Class], Class]:
     """A class decorator. Defining a subclass that has one of `names`, of its own or from a mixin, then raises."""
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from .._tensor import Tensor
 from ..core.modes import enable_grad
 from ..nn.functional import binary_cross_entropy_with_logits
-from ..ops.rearrange import broadcast_tensors
+from ..ops.movement.rearrange import broadcast_tensors
 from .distribution import Distribution, either, inside_unit_interval, parameters
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from .._tensor import Tensor
+from ..core.dtypes import finfo
 from ..core.modes import enable_grad
-from ..dtypes import finfo
 from ..ops.arguments import floating
-from ..ops.rearrange import common_shape
+from ..ops.movement.rearrange import common_shape
 from .distribution import Distribution, either, inside_unit_interval
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from .._tensor import Size, Tensor
 from ..core import is_tensor
+from ..core.dtypes import finfo, get_default_dtype
 from ..core.modes import no_grad
-from ..dtypes import finfo, get_default_dtype
 from ..ops.creation import tensor
-from ..ops.rearrange import broadcast_tensors
+from ..ops.movement.rearrange import broadcast_tensors
 
 
 def parameters(*values: Tensor | float) -> tuple[Tensor, ...]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .._tensor import Tensor
-from ..ops.sampling import randn
+from ..ops.random import randn
 from .distribution import Distribution, parameters
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._tensor import Tensor
-from ..ops.sampling import rand
+from ..ops.random import rand
 from .distribution import Distribution, parameters
 
 

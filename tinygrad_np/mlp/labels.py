@@ -6,7 +6,7 @@ import contextlib
 
 import numpy as np
 
-from ..dtypes import Values
+from ..core.dtypes import Values
 
 
 def holds_probabilities(y: Values) -> bool:

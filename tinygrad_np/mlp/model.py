@@ -12,7 +12,7 @@ import numpy as np
 from .. import nn, train
 from .._tensor import Tensor
 from ..autograd.models import float_dtype
-from ..dtypes import Values
+from ..core.dtypes import Values
 from ..ops.creation import zeros
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler

@@ -10,10 +10,10 @@ import numpy as np
 from .. import nn
 from .._tensor import Tensor
 from ..autograd.models import float_dtype
-from ..dtypes import Values
+from ..core.dtypes import Values
 from ..nn import functional as F
 from ..ops.creation import eye
-from ..ops.shape import cat
+from ..ops.movement.shape import cat
 from ..train.arrays import as_array, read_table
 from ..train.objective import Loss, Objective, matched
 from ..train.scores import Kind, for_metric

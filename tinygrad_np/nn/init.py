@@ -10,7 +10,7 @@ import numpy as np
 from .._tensor import Tensor
 from ..core import run, wrap
 from ..core.modes import no_grad
-from ..ops.sampling import rand_like, randn
+from ..ops.random import rand_like, randn
 from ..random import Generator
 
 _UNIT_GAIN = "linear conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d sigmoid".split()

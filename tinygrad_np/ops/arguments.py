@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..core import Op, TensorBase, apply, is_tensor, unchanged, wrap
-from ..dtypes import NumpyDtype, dtype, float32, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
-from .kernels import row_major_copy
+from ..core import Op, TensorBase, apply, is_tensor, wrap
+from ..core.accumulate import convert
+from ..core.arrays import Shape, astype
+from ..core.dtypes import NumpyDtype, dtype, float32, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -20,7 +21,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Operand: TypeAlias = "Tensor | np.ndarray[Any, Any] | float"
 Dims: TypeAlias = int | Sequence[int] | None
-Shape: TypeAlias = tuple[int, ...]
 
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _UNSUPPORTED_KEYWORDS = ("out", "layout", "memory_format", "names")
@@ -108,22 +108,7 @@ def _titled_class(name: str, base: Any) -> Any:
     return type(name, (base,), {"__slots__": (), "__repr__": show, "__reduce__": lambda self: (base, tuple(self))})
 
 
-def dense(x: Any) -> Any:
-    """`x` laid out row by row. PyTorch's results are, and `view` relies on it; NumPy's follow their inputs."""
-    return row_major_copy(x) if isinstance(x, np.ndarray) and not x.flags.c_contiguous else x
-
-
-def repeats_elements(x: Any) -> bool:
-    """Whether several elements of an array lie at one address, as after `expand`."""
-    return 0 in x.strides and x.size > 0 and any(step == 0 and size > 1 for step, size in zip(x.strides, x.shape))
-
-
-def _astype(x: Any, target: NumpyDtype) -> Any:
-    return x.astype(target, order="C" if repeats_elements(x) else "K")
-
-
-convert = Op("to", _astype, grad_fn="ToCopyBackward0", x=unchanged)
-_convert_to_discrete = Op("to", _astype)
+_convert_to_discrete = Op("to", astype)
 
 
 def cast(x: Tensor, target: NumpyDtype) -> Tensor:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from .. import dtypes
-from ..core import is_tensor, run, wrap
-from ..devices import Device, require_cpu
-from ..dtypes import NumpyDtype, from_numpy_dtype, result_dtype, scalar_dtype, to_numpy_dtype
-from .arguments import Shape, as_dtype, integers, operand, public
-from .selection import as_element
+from ..core import dtypes, is_tensor, run, wrap
+from ..core.arrays import Shape
+from ..core.devices import Device, require_cpu
+from ..core.dtypes import NumpyDtype, from_numpy_dtype, result_dtype, scalar_dtype, to_numpy_dtype
+from .arguments import as_dtype, integers, operand, public
+from .elementwise.selection import as_element
 
 if TYPE_CHECKING:
     from .._tensor import Tensor

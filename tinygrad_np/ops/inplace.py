@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core import Array, Op, alias, apply, is_tensor, requires_grad, run, set_history, state, wrap
-from ..core.op import Steps, replay
-from ..dtypes import can_cast
-from . import arithmetic, selection
-from .arguments import Operand, Shape, cast, operand, promote, public, repeats_elements
-from .indexing import getitem, split_key
-from .shape import copy
+from ..core.arrays import Shape, repeats_elements
+from ..core.dtypes import can_cast
+from ..core.views import ViewChain, same_view
+from .arguments import Operand, cast, operand, promote, public
+from .elementwise import arithmetic, selection
+from .movement.indexing import getitem, split_key
+from .movement.shape import copy
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -32,14 +33,14 @@ _put_in_place = Op("index_put", assign, **_PUT_RULES)
 _put_slice = _put_in_place.named("copy_slices", "CopySlices")
 
 
-def _assign_to_view(base: Any, value: Any, view: Any, steps: Steps) -> Any:
+def _assign_to_view(base: Any, value: Any, view: Any, chain: ViewChain) -> Any:
     view[...] = value
     return base
 
 
-def _positions(steps: Steps, shape: Shape, like: Array) -> Array:
+def _positions(chain: ViewChain, shape: Shape, like: Array) -> Array:
     """Where the view's elements lie in its flattened base."""
-    positions = replay(steps, np.arange(math.prod(shape)).reshape(shape))
+    positions = same_view(chain, np.arange(math.prod(shape)).reshape(shape))
     return wrap(positions) if is_tensor(like) else positions
 
 
@@ -47,8 +48,8 @@ _put_through_view = Op(
     "copy_slices",
     _assign_to_view,
     grad_fn="CopySlices",
-    base=lambda g, steps: put(g.reshape(-1), 0, _positions(steps, g.shape, g)).reshape(g.shape),
-    value=lambda g, steps: g.reshape(-1)[_positions(steps, g.shape, g)],
+    base=lambda g, chain: put(g.reshape(-1), 0, _positions(chain, g.shape, g)).reshape(g.shape),
+    value=lambda g, chain: g.reshape(-1)[_positions(chain, g.shape, g)],
 )
 
 
@@ -87,10 +88,10 @@ def _write(target: Tensor, value: Any, key: tuple[Any, ...], op: Op = _put_slice
     if not is_recorded(target, value):
         apply(_put_in_place, target.detach() if target._requires_grad else target, _detached(value), *key)
     elif view:
-        set_history(view.base, apply(_put_through_view, view.base, value, target, view.steps)._node)
+        set_history(view.base, apply(_put_through_view, view.base, value, target, view.chain)._node)
     else:
         set_history(target, apply(op if key[-1] is ... else _put_in_place, target, value, *key)._node)
-    target._counter[0] += 1
+    target._version_counter[0] += 1
     return target
 
 
@@ -167,7 +168,7 @@ def update(target: Tensor, function: Callable[..., Tensor], *args: Any, **kwargs
     run(assign, target._array, new._array, ...)
     if recorded:
         set_history(target, new._node)
-    target._counter[0] += 1
+    target._version_counter[0] += 1
     return target
 
 
@@ -177,8 +178,8 @@ def _arithmetic(target: Tensor, function: Callable[..., Tensor], ufunc: np.ufunc
     if (array.dtype.kind == "f" or ufunc is np.add) and not state.listeners and not is_recorded(target, other):
         x, y = (target, other) if type(other) is int and array.dtype == np.int64 else promote(target, other)
         if x is target and (not is_tensor(y) or y._array.shape in (array.shape, ())):
-            state.context().run(ufunc, array, y._array if is_tensor(y) else y, array)
-            target._counter[0] += 1
+            state.runner().run(ufunc, array, y._array if is_tensor(y) else y, array)
+            target._version_counter[0] += 1
             return target
     return update(target, function, other)
 
@@ -237,7 +238,7 @@ def reshaping(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if requires_grad(input):  # its earlier views and nodes would still count on the old shape
             raise NotImplementedError(f"{method.__name__}() on a tensor that requires grad; use {function.__name__}()")
         # The memory's owner, in its old shape, becomes the base that this tensor is a view of.
-        old = alias(input._array, input._counter)
+        old = alias(input._array, input._version_counter)
         old._view = input._view
         new = function(old, *args, **kwargs)
         if new._view and not input._view:  # earlier views couldn't follow a recorded write, so those are refused

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._tensor import Tensor
 from ..core.modes import enable_grad, no_grad
 from ..core.overrides import refuses_overrides
-from ..ops.shape import cat
+from ..ops.movement.shape import cat
 from .optimizer import Optimizer, Params
 
 _DECREASE, _CURVATURE = 1e-4, 0.9  # the constants of the two Wolfe conditions

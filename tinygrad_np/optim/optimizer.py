@@ -116,7 +116,7 @@ class Optimizer:
             for pack in self.__packed(position, group):
                 run(step_pack, self, group, pack)
                 for param in pack.params:
-                    param._counter[0] += 1
+                    param._version_counter[0] += 1
         return loss
 
     def _tg_advance(self, group: Group, counts: Counts) -> tuple[float, ...]:

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import run
-from ..dtypes import Values
-from ..ops.kernels import BLOCK
+from ..core.arrays import CHUNK
+from ..core.dtypes import Values
 
 
 class Block(NamedTuple):
@@ -61,7 +61,7 @@ def _flattened(tensors: list[Tensor], dtype: Any) -> Values:
     home, starts = arrays[0].base, [each.ctypes.data for each in arrays]
     ends = [start + each.nbytes for start, each in zip(starts, arrays)]
     at_home = all(each.base is home and each.flags.c_contiguous and each.dtype == dtype for each in arrays)
-    if at_home and starts[1:] == ends[:-1] and type(home) is np.ndarray and (home.dtype, home.ndim) == (dtype, 1):
+    if at_home and starts[1:] == ends[:-1] and isinstance(home, np.ndarray) and (home.dtype, home.ndim) == (dtype, 1):
         return home[(starts[0] - home.ctypes.data) // home.itemsize :][: (ends[-1] - starts[0]) // home.itemsize]
     flat: Values = run(np.concatenate, arrays, None).astype(dtype, copy=False)
     for tensor, view in zip(tensors, _carved(flat, arrays)):
@@ -82,14 +82,14 @@ def _partition(params: list[Tensor]) -> Iterator[tuple[list[Tensor], Any]]:
     small: list[Tensor] = []
     size = 0
     for param in params:
-        if small and size + param.numel() > BLOCK:
+        if small and size + param.numel() > CHUNK:
             yield small, ...
             small, size = [], 0
-        if param.numel() <= BLOCK:
+        if param.numel() <= CHUNK:
             small.append(param)
             size += param.numel()
         else:
-            yield from (([param], rows) for rows in row_runs(param, BLOCK))
+            yield from (([param], rows) for rows in row_runs(param, CHUNK))
     if small:
         yield small, ...
 

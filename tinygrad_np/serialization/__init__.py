@@ -9,7 +9,7 @@ import pickle
 from typing import IO, Any
 
 from ..core import is_tensor
-from ..devices import require_cpu
+from ..core.devices import require_cpu
 from ..ops.arguments import refuse
 from ..ops.creation import empty
 from . import reader, safetensors_file, writer

@@ -17,7 +17,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..dtypes import Values, uint8
+from ..core.dtypes import Values, uint8
 from .diagnosis import DamagedFile, blaming_the_file, require_checkpoint_records
 from .plain_pickle import expect
 from .storages import Storage, memory_dtype, stored_dtype, widen

@@ -8,8 +8,8 @@ import pickle
 from collections.abc import Callable
 from typing import IO, Any
 
-from .. import devices, dtypes
 from .._tensor import Size, Tensor
+from ..core import devices, dtypes
 from ..nn.parameter import Parameter
 from . import formats, plain_pickle, safetensors_file
 from .diagnosis import DamagedFile, blaming_the_file, not_a_checkpoint

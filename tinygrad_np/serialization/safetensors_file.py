@@ -10,9 +10,9 @@ from typing import IO
 
 import numpy as np
 
-from .. import dtypes
 from .._tensor import Tensor
-from ..extras import require
+from ..compat.extras import require
+from ..core import dtypes
 from ..ops.creation import from_numpy
 from .diagnosis import DamagedFile, blaming_the_file
 from .formats import bytes_left, fill

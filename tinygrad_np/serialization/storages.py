@@ -9,10 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from .. import dtypes
 from .._tensor import Tensor
-from ..core import alias
-from ..dtypes import NumpyDtype, Values
+from ..core import alias, dtypes
+from ..core.dtypes import NumpyDtype, Values
 from .plain_pickle import expect
 
 DTYPES = [each for each in vars(dtypes).values() if isinstance(each, dtypes.dtype)]

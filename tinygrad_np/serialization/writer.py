@@ -10,8 +10,8 @@ import zipfile
 from collections import OrderedDict
 from typing import IO, Any
 
-from .. import devices, dtypes
 from .._tensor import Size, Tensor
+from ..core import devices, dtypes
 from ..nn.parameter import Parameter
 from .storages import STORAGE_CLASSES, UNTYPED_STORAGE, Place, Storage, place
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core import is_tensor
-from ..dtypes import Values
+from ..core.dtypes import Values
 from .tables import column_order, headers, join_columns, split_columns
 
 Rows = Any  # an array, or a SciPy CSR matrix

@@ -11,7 +11,7 @@ import numpy as np
 from .. import nn
 from ..autograd.models import float_dtype
 from ..core import is_tensor, wrap
-from ..ops.shape import cat
+from ..ops.movement.shape import cat
 from ..utils.data import DataLoader, Dataset
 from ..utils.data.sampler import draw_seed
 from .arguments import as_count

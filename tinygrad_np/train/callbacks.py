@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..extras import require
+from ..compat.extras import require
 from ..ops.arguments import one_of
 from ..serialization import save
 from . import checkpoint

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ..extras import require
+from ..compat.extras import require
 from .arguments import resolve
 
 Path = str | os.PathLike[str]

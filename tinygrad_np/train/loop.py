@@ -16,7 +16,7 @@ from .. import nn
 from .._tensor import Tensor
 from ..core import wrap
 from ..core.modes import enable_grad, no_grad
-from ..ops.shape import cat
+from ..ops.movement.shape import cat
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import checkpoint

@@ -11,7 +11,7 @@ import numpy as np
 from .. import nn
 from .._tensor import Tensor
 from ..core import run, state
-from ..dtypes import Values
+from ..core.dtypes import Values
 from ..nn import functional as F
 from .arguments import resolve
 from .scores import Kind, for_metric

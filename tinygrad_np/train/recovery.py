@@ -13,7 +13,7 @@ from .. import nn
 from .._tensor import Tensor
 from ..autograd.models import tensors_in
 from ..core import run, wrap
-from ..dtypes import Values
+from ..core.dtypes import Values
 from ..optim import Optimizer
 
 _SMALL = 2**14  # values in a buffer that is copied at every step

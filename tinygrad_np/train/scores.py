@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..dtypes import Values
+from ..core.dtypes import Values
 
 Kind = Literal["probability", "margin", "rank"]
 

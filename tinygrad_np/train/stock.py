@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import nn
 from .._tensor import Tensor
+from ..core.overrides import is_ours
 from ..optim import Optimizer
 from .objective import Objective
 
@@ -21,7 +22,7 @@ def is_stock(model: nn.Module, objective: Objective, optimizer: Optimizer) -> bo
     """True only for the library's own classes, with no hook, patched method or user function on any of them."""
     modules = [*model.modules(), *(objective.given.modules() if isinstance(objective.given, nn.Module) else ())]
     return (
-        _is_ours(type(objective))
+        is_ours(type(objective))
         and all(_is_stock_object(each, "__call__", "forward") for each in modules)
         and _is_stock_value([objective.given, objective.loss])
         and _is_stock_object(optimizer, "step", "zero_grad")
@@ -29,13 +30,9 @@ def is_stock(model: nn.Module, objective: Objective, optimizer: Optimizer) -> bo
     )
 
 
-def _is_ours(thing: Any) -> bool:
-    return str(thing.__module__).startswith(_PACKAGE)
-
-
 def _is_stock_object(owner: Any, *methods: str) -> bool:
     kind = type(owner)
-    if not _is_ours(kind) or not all(_is_stock_value(getattr(kind, name)) for name in methods):
+    if not is_ours(kind) or not all(_is_stock_value(getattr(kind, name)) for name in methods):
         return False
     for name, value in vars(owner).items():
         if type(value) in _SCALARS:
@@ -57,9 +54,9 @@ def _is_stock_value(value: Any) -> bool:
     if kind is list or kind is tuple:
         return all(map(_is_stock_value, value))
     if kind is types.FunctionType:  # `functools.wraps` copies `__module__`, but not the globals
-        return _is_ours(value) and str(value.__globals__.get("__name__")).startswith(_PACKAGE)
+        return is_ours(value) and str(value.__globals__.get("__name__")).startswith(_PACKAGE)
     if kind is types.MethodType:
-        return _is_ours(type(value.__self__)) and _is_stock_value(value.__func__)
+        return is_ours(type(value.__self__)) and _is_stock_value(value.__func__)
     if kind is functools.partial:
         return _is_stock_value([value.func, *value.args, *value.keywords.values()])
-    return kind is dict or (_is_ours(kind) and (isinstance(value, nn.Module) or not callable(value)))
+    return kind is dict or (is_ours(kind) and (isinstance(value, nn.Module) or not callable(value)))

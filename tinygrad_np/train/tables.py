@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import nn
-from ..dtypes import Values
+from ..core.dtypes import Values
 
 _ATTRIBUTE = "_tinygrad_np_columns"  # on the model, so that copies and pickles of it know them too
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import wrap
-from ..dtypes import Values
+from ..core.dtypes import Values
 from .arguments import resolve
 from .objective import METRICS, Objective
 from .scores import Kind, wanted_by

@@ -9,8 +9,8 @@ from typing import Any, TypedDict, Unpack
 from .._tensor import Tensor
 from ..autograd.models import arguments, isolated, tensors_in
 from ..core import is_tensor
+from ..core.differentiate import grad
 from ..core.modes import enable_grad
-from ..engine import grad
 from ..nn import Module, Parameter
 from .folding import collapse
 from .graph import Request, read_graph

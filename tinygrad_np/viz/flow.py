@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..extras import require
+from ..compat.extras import require
 from ..nn import Module
 from .statistics import COLOURS, measure, pooled
 

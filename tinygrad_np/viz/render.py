@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import graphviz
 
-from ..extras import require
+from ..compat.extras import require
 from ..ops.arguments import refuse
 
 FilePath = str | os.PathLike[str]

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._tensor import Tensor
-from ..core import Array, Constant, Node, Op, is_tensor, requires_grad, run, state
-from ..core.node import new_node
-from ..engine import Observer
+from ..core import Array, Node, Op, is_tensor, requires_grad, run, state
+from ..core.backward import Observer
+from ..core.graph import record
 from ..nn import Module, Parameter
 from .calls import Call, following
 from .statistics import Statistics, measure
@@ -69,18 +69,16 @@ def made_by(tensor: Tensor) -> Node | None:
     if requires_grad(tensor) or isinstance(tensor, Parameter):
         return tensor._node
     found = tensor._hooks and tensor._hooks.get(_StandIn)
-    return found.node if isinstance(found, _StandIn) and found.version == tensor._counter[0] else None
+    return found.node if isinstance(found, _StandIn) and found.version == tensor._version_counter[0] else None
 
 
 def _stand_in(op: Op, args: tuple[Any, ...], result: Tensor) -> Node:
-    inputs = [(arg._node or arg if arg._requires_grad else Constant.of(arg)) if is_tensor(arg) else arg for arg in args]
-    plan = op.plan(1 << len(args))  # no input needs a gradient
-    return _assign_stand_in(result, new_node(Node, plan, inputs, (), (), result._array))
+    return _assign_stand_in(result, record(op.plan(*[False] * len(args)), args, result))
 
 
 def _assign_stand_in(tensor: Tensor, node: Node) -> Node:
     tensor._hooks = {} if tensor._hooks is None else tensor._hooks
-    tensor._hooks[_StandIn] = _StandIn(node, tensor._counter[0])
+    tensor._hooks[_StandIn] = _StandIn(node, tensor._version_counter[0])
     return node
 
 
@@ -115,7 +113,7 @@ class _Watcher:
         }
         node = result._node or _stand_in(op, args, result)
         if result._node is None and args and is_tensor(args[0]):
-            self.last = args[0], args[0]._counter[0], result, node
+            self.last = args[0], args[0]._version_counter[0], result, node
         note = _ensure_note(node)
         note.operands = operands
         note.call = self.running[-1] if self.running else note.call
@@ -125,7 +123,7 @@ class _Watcher:
         """An in-place method applies its op and then stores the result. If the last one did, its stand-in moves too."""
         if self.last is not None:
             (operand, version, result, node), self.last = self.last, None
-            if operand._counter[0] != version and run(np.array_equal, operand._array, result._array, True):
+            if operand._version_counter[0] != version and run(np.array_equal, operand._array, result._array, True):
                 _assign_stand_in(operand, node)
 
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ... import dtypes
 from ..._tensor import Tensor
-from ...core import Array, Op, apply
-from ...ops import normalizers, pointwise
+from ...core import Array, Op, apply, dtypes
+from ...core.arrays import in_blocks
 from ...ops.arguments import public, require_floating, require_same_dtype, require_tensor
-from ...ops.arithmetic import times_into
+from ...ops.elementwise import unary
+from ...ops.elementwise.arithmetic import times_into
+from ...ops.elementwise.selection import as_element, masked, select
+from ...ops.elementwise.unary import erf_op, negative_part, relu_op, sigmoid, sigmoid_op, tanh
 from ...ops.inplace import update
-from ...ops.kernels import in_blocks
-from ...ops.pointwise import error_function, logistic, negative_part, positive_part, sigmoid, tanh
-from ...ops.selection import as_element, keep, select
+from ...ops.reduce import normalizers
 
 __all__ = [
     "celu", "elu", "gelu", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_softmax",
@@ -35,13 +35,13 @@ def activate(op: Op, x: Tensor, inplace: bool, *settings: Any) -> Tensor:
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0)."""
-    return update(input, pointwise.relu) if inplace else apply(positive_part, require_tensor("relu", input))
+    return update(input, unary.relu) if inplace else apply(relu_op, require_tensor("relu", input))
 
 
 def _leak(x: Any, slope: Any) -> Any:
     if type(slope) is float and 0 < slope <= 1:  # the same in fewer passes
         return np.maximum(x, x * slope)
-    return positive_part(x) + slope * negative_part(x)
+    return relu_op(x) + slope * negative_part(x)
 
 
 _leaky_relu = Op(
@@ -75,15 +75,15 @@ def _exponential_unit(x: Array, above: float, below: float, rate: float) -> tupl
     curve = np.expm1(_times(negative_part(x), rate))
     if above == below == rate == 1:  # the curve lies over the line wherever it applies, which saves two passes
         return np.maximum(x, curve), curve
-    return _times(positive_part(x), above) + _times(curve, below), curve
+    return _times(relu_op(x), above) + _times(curve, below), curve
 
 
-def _exponential_unit_slope(g: Array, x: Array, curve: Array, above: float, below: float, rate: float) -> Array:
+def _exponential_unit_vjp(g: Array, x: Array, curve: Array, above: float, below: float, rate: float) -> Array:
     slope = _times(curve + 1, below * rate)  # above 0 the curve is 0, so this is right there too if the slopes meet
     return g * (slope if below * rate == above else select(x > 0, above, slope))
 
 
-_elu = Op("elu", _exponential_unit, keeps=("curve",), x=_exponential_unit_slope)
+_elu = Op("elu", _exponential_unit, keeps=("curve",), x=_exponential_unit_vjp)
 _celu, _selu = _elu.named("celu"), _elu.named("selu", "EluBackward0")
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -108,7 +108,7 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
 _KEPT_GATES = 2**18  # with more, backward finds them again, which halves the memory held
 
 
-def _gated(name: str, gate_of: Callable[[Array], Array], gate_slope: Callable[[Array, Array], Array]) -> Op:
+def _gated(name: str, gate_of: Callable[[Array], Array], gate_vjp: Callable[[Array, Array], Array]) -> Op:
     """An activation of the form x * gate(x)."""
 
     def forward(x: Array) -> tuple[Array, Array]:
@@ -120,7 +120,7 @@ def _gated(name: str, gate_of: Callable[[Array], Array], gate_slope: Callable[[A
     def slope(g: Array, x: Array, gate: Array) -> Array:
         if gate is None:
             return in_blocks(lambda g, part: slope(g, part, gate_of(part)), g, x)
-        total = times_into(gate_slope(x, gate), x)
+        total = times_into(gate_vjp(x, gate), x)
         total += gate
         return times_into(total, g)
 
@@ -128,17 +128,17 @@ def _gated(name: str, gate_of: Callable[[Array], Array], gate_slope: Callable[[A
 
 
 def _softplus(x: Array) -> Array:
-    return positive_part(x) + np.log1p(np.exp(-abs(x)))
+    return relu_op(x) + np.log1p(np.exp(-abs(x)))
 
 
-soft_positive_part = Op("softplus", _softplus, x=lambda g, x: g * logistic(x))
+softplus_op = Op("softplus", _softplus, x=lambda g, x: g * sigmoid_op(x))
 _ROOT_2_OVER_PI, _CUBIC = math.sqrt(2 / math.pi), 0.044715
-_silu = _gated("silu", logistic, lambda x, gate: gate * (1 - gate))
-_mish = _gated("mish", lambda x: np.tanh(soft_positive_part(x)), lambda x, gate: (1 - gate * gate) * logistic(x))
+_silu = _gated("silu", sigmoid_op, lambda x, gate: gate * (1 - gate))
+_mish = _gated("mish", lambda x: np.tanh(softplus_op(x)), lambda x, gate: (1 - gate * gate) * sigmoid_op(x))
 _GELU = {
     "none": _gated(
         "gelu",
-        lambda x: 0.5 + 0.5 * error_function(x * math.sqrt(0.5)),
+        lambda x: 0.5 + 0.5 * erf_op(x * math.sqrt(0.5)),
         lambda x, gate: np.exp(-0.5 * x * x) * (0.5 * _ROOT_2_OVER_PI),
     ),
     "tanh": _gated(
@@ -169,9 +169,9 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
 _thresholded_softplus = Op(
     "softplus",
     lambda x, beta, threshold: select(_times(x, beta) > threshold, x, _times(_softplus(_times(x, beta)), 1 / beta)),
-    x=lambda g, x, beta, threshold: select(_times(x, beta) > threshold, g, g * logistic(_times(x, beta))),
+    x=lambda g, x, beta, threshold: select(_times(x, beta) > threshold, g, g * sigmoid_op(_times(x, beta))),
 )
-_logsigmoid = Op("log_sigmoid", lambda x: -_softplus(-x), x=lambda g, x: g * logistic(-x))
+_logsigmoid = Op("log_sigmoid", lambda x: -_softplus(-x), x=lambda g, x: g * sigmoid_op(-x))
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
@@ -197,7 +197,7 @@ def tanhshrink(input: Tensor) -> Tensor:
 
 
 def _between(g: Array, x: Array, low: float, high: float) -> Array:
-    return keep(g, ~((x <= low) | (x >= high)))
+    return masked(g, ~((x <= low) | (x >= high)))
 
 
 def _ramp(x: Array) -> Array:
@@ -205,9 +205,9 @@ def _ramp(x: Array) -> Array:
 
 
 _hardtanh = Op("hardtanh", lambda x, low, high: x.clip(low, high), x=_between)
-_hardsigmoid = Op("hardsigmoid", _ramp, x=lambda g, x: keep(g / 6, abs(x) < 3))
+_hardsigmoid = Op("hardsigmoid", _ramp, x=lambda g, x: masked(g / 6, abs(x) < 3))
 _hardswish = Op(
-    "hardswish", lambda x: x * _ramp(x), x=lambda g, x: keep(g, x >= 3) + _between(g * (x / 3 + 0.5), x, -3, 3)
+    "hardswish", lambda x: x * _ramp(x), x=lambda g, x: masked(g, x >= 3) + _between(g * (x / 3 + 0.5), x, -3, 3)
 )
 
 
@@ -236,13 +236,13 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def _beyond(g: Array, x: Array, lambd: float) -> Array:
-    return keep(g, ~(abs(x) <= lambd))
+    return masked(g, ~(abs(x) <= lambd))
 
 
 _hardshrink = Op("hardshrink", lambda x, lambd: _beyond(x, x, lambd), x=_beyond)
 _softshrink = Op("softshrink", lambda x, lambd: x - x.clip(-lambd, lambd), x=_beyond)
 _threshold = Op(
-    "threshold", lambda x, limit, value: select(x <= limit, value, x), x=lambda g, x, limit: keep(g, ~(x <= limit))
+    "threshold", lambda x, limit, value: select(x <= limit, value, x), x=lambda g, x, limit: masked(g, ~(x <= limit))
 )
 
 

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, is_tensor, run, wrap
-from ...dtypes import NumpyDtype, float32
-from ...ops.arguments import cast, dense, require_floating, require_same_dtype, require_tensor
-from ...ops.arithmetic import times_into
-from ...ops.kernels import CACHE_ELEMENTS, LARGE, blocks
-from ...ops.normalizers import softmax_slope
-from ...ops.products import as_rows
-from ...ops.reduction import largest, total
-from ...ops.shape import cat
+from ...core import Array, Op, apply, is_eager, is_tensor, run, wrap
+from ...core.accumulate import sum_op
+from ...core.arrays import CACHE_ELEMENTS, LARGE, as_contiguous, chunks_of
+from ...core.dtypes import NumpyDtype, float32
+from ...ops.arguments import cast, require_floating, require_same_dtype, require_tensor
+from ...ops.elementwise.arithmetic import times_into
+from ...ops.matmul import as_rows
+from ...ops.movement.shape import cat
+from ...ops.reduce.normalizers import softmax_vjp
+from ...ops.reduce.reduction import amax_op
 from .layers import dropout
 
 __all__ = ["scaled_dot_product_attention"]
@@ -27,7 +28,7 @@ _LEAST_QUERIES = 64  # in a block, for its matrix products to be efficient
 
 def _against(x: Array, y: Array, scale: float = 1) -> Array:
     """scale * x @ y.mT. BLAS is twice as fast on small matrices if the right one lies by rows, which repays a copy."""
-    if type(y) is np.ndarray and 2 * x.shape[-2] >= x.shape[-1] and y.size >= LARGE:
+    if is_eager(y) and 2 * x.shape[-2] >= x.shape[-1] and y.size >= LARGE:
         return x @ np.multiply(y.mT, scale, order="C")
     return (x if scale == 1 else x * scale) @ y.mT
 
@@ -41,7 +42,7 @@ def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
 
     An integer `mask` is the position of the first query, and stands for the causal mask.
     """
-    scores = dense(_against(query, key, scale))
+    scores = as_contiguous(_against(query, key, scale))
     if type(mask) is int:
         recent = scores[..., mask:] if mask else scores
         recent += _hide_future(recent.shape[-2], recent.shape[-1], scores.dtype)
@@ -49,35 +50,35 @@ def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
         scores += mask
     rows = as_rows(scores)
     if scores.size:
-        rows -= np.maximum(largest(rows, (1,), True), np.finfo(scores.dtype).min)
+        rows -= np.maximum(amax_op(rows, (1,), True), np.finfo(scores.dtype).min)
     np.exp(rows, out=rows)
-    rows *= 1 / np.maximum(total(rows, (1,), True), 1)  # the largest term is 1, unless all are 0
+    rows *= 1 / np.maximum(sum_op(rows, (1,), True), 1)  # the largest term is 1, unless all are 0
     return scores
 
 
-def _weight_slopes(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
-    by_score = softmax_slope(g, out, (g.ndim - 1,))
+def _weight_vjp(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
+    by_score = softmax_vjp(g, out, (g.ndim - 1,))
     return times_into(by_score @ key, scale), times_into(by_score.mT @ query, scale), by_score
 
 
-_weights = Op("attention_weights", _find_weights, grad_fn="SoftmaxBackward0", joint=_weight_slopes)
+_weights = Op("attention_weights", _find_weights, grad_fn="SoftmaxBackward0", joint=_weight_vjp)
 
 
-def _attention_slopes(g: Array, query: Array, key: Array, mask: Array, scale: float, value: Array) -> tuple[Array, ...]:
+def _attention_vjp(g: Array, query: Array, key: Array, mask: Array, scale: float, value: Array) -> tuple[Array, ...]:
     weights = _weights(query, key, mask, scale)
-    return *_weight_slopes(_against(g, value), weights, query, key, scale), None, weights.mT @ g
+    return *_weight_vjp(_against(g, value), weights, query, key, scale), None, weights.mT @ g
 
 
 _GRAD_FN = "ScaledDotProductFlashAttentionForCpuBackward0"
 _lean_attention = Op(
     "attention",
-    lambda query, key, mask, scale, value: dense(_find_weights(query, key, mask, scale) @ value),
+    lambda query, key, mask, scale, value: as_contiguous(_find_weights(query, key, mask, scale) @ value),
     grad_fn=_GRAD_FN,
-    joint=_attention_slopes,
+    joint=_attention_vjp,
 )
 _mix = Op(
     "attention",
-    lambda weights, value: dense(weights @ value),
+    lambda weights, value: as_contiguous(weights @ value),
     grad_fn=_GRAD_FN,
     weights=lambda g, value: _against(g, value),
     value=lambda g, weights: weights.mT @ g,
@@ -111,7 +112,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Any, scale: float, 
             return apply(_lean_attention, query, key, mask, scale, value)
         return apply(_mix, dropout(apply(_weights, query, key, mask, scale), dropout_p), value)
 
-    runs = blocks(queries, each, max(CACHE_ELEMENTS, each * _LEAST_QUERIES)) if is_lean or is_causal else []
+    runs = chunks_of(queries, each, max(CACHE_ELEMENTS, each * _LEAST_QUERIES)) if is_lean or is_causal else []
     if len(runs) < 2:
         return attend(query, key, value, mask)
     outputs = []

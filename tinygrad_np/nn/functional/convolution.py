@@ -8,28 +8,29 @@ from __future__ import annotations
 
 from ..._tensor import Tensor
 from ...core import Array, Op
-from ...ops.arguments import Shape, apply_wide, require_same_dtype
-from ...ops.reduction import total
-from .convolution_kernels import Geometry, find_images, find_responses, find_weight
+from ...core.accumulate import sum_op
+from ...core.arrays import Shape
+from ...ops.arguments import apply_wide, require_same_dtype
+from .convolution_kernels import Geometry, conv_forward, conv_grad_input, conv_grad_weight
 from .spatial import Sizes, per_dim, spatial_size
 
 __all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
 
 
 def _per_channel_total(g: Array) -> Array:
-    return total(g, (0, *range(2, g.ndim)), False)
+    return sum_op(g, (0, *range(2, g.ndim)), False)
 
 
 _responses: Op = Op(
     "convolution",
-    find_responses,
+    conv_forward,
     x=lambda g, weight, at: _images(g, weight, None, at),
     weight=lambda g, x, at: _weight(x, g, at),
     bias=_per_channel_total,
 )
 _images: Op = Op(
     "conv_transpose",
-    find_images,
+    conv_grad_input,
     grad_fn="ConvolutionBackward0",
     y=lambda g, weight, at: _responses(g, weight, None, at),
     weight=lambda g, y, at: _weight(g, y, at),
@@ -37,7 +38,7 @@ _images: Op = Op(
 )
 _weight: Op = Op(
     "convolution_backward",
-    find_weight,
+    conv_grad_weight,
     x=lambda g, y, at: _images(y, g, None, at),
     y=lambda g, x, at: _responses(x, g, None, at),
 )

@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ops.arguments import Shape
-from ...ops.kernels import blocks, row_major_copy
+from ...core import is_eager
+from ...core.arrays import Shape, chunks_of, row_major_copy
 
 _COLUMN_ELEMENTS, _LEAST_COLUMNS = 2**20, 1024  # few enough for the cache, but a wide matrix for BLAS
 _FEW_PRODUCTS, _SHORT_ROW = 1200, 512  # up to here, OpenBLAS has a kernel that copies nothing
@@ -86,12 +86,12 @@ def _pieces(at: Geometry, only_read: bool) -> list[tuple[Shape, Any, Any]]:
 
 def _runs(count: int, cells: int, window: int) -> list[slice]:
     """Splits `count` items, each with so many cells, into the runs whose columns are made at once."""
-    return blocks(count, cells, max(_COLUMN_ELEMENTS // window, _LEAST_COLUMNS))
+    return chunks_of(count, cells, max(_COLUMN_ELEMENTS // window, _LEAST_COLUMNS))
 
 
 def _is_traced(x: Any) -> bool:
     """Compiled products read the shifted runs where they lie, so columns cost nothing, and sums of shifts do."""
-    return type(x) is not np.ndarray
+    return not is_eager(x)
 
 
 class _Grid:
@@ -178,7 +178,7 @@ def _joined(runs: list[Any], span: slice) -> Any:
 
 
 def _copy(target: Any, source: Any) -> None:
-    if type(target) is np.ndarray and target.size and target.strides[-1] == source.strides[-1] == target.itemsize:
+    if is_eager(target) and target.size and target.strides[-1] == source.strides[-1] == target.itemsize:
         row = f"V{target.shape[-1] * target.itemsize}"  # NumPy copies a short row three times faster as one element
         target, source = target.view(row), source.view(row)
     target[...] = source
@@ -229,7 +229,7 @@ def _inner_products(a: Any, b: Any) -> Any:
     return (short_a @ short_b.mT).sum(1) + a[..., :rest] @ b[..., :rest].mT
 
 
-def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
+def conv_forward(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     bands = _bands(x, x.shape[1], len(weight), at)
     y, filters = np.empty((len(x), len(weight), *at.positions), x.dtype, like=x), _filters(weight, bands, at)
     for images, grid in _grids(x, len(weight), bands, at):
@@ -240,7 +240,7 @@ def find_responses(x: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     return y
 
 
-def find_weight(x: Any, y: Any, at: Geometry) -> Any:
+def conv_grad_weight(x: Any, y: Any, at: Geometry) -> Any:
     count, width, taps = y.shape[1] // at.groups, x.shape[1] // at.groups, math.prod(at.kernel)
     filters = np.zeros((at.groups, taps * width, count), x.dtype, like=x)
     for images, grid in _grids(x, y.shape[1], 1, at):
@@ -251,7 +251,7 @@ def find_weight(x: Any, y: Any, at: Geometry) -> Any:
     return row_major_copy(filters.mT).reshape(y.shape[1], taps, width).mT.copy().reshape(-1, width, *at.kernel)
 
 
-def find_images(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
+def conv_grad_input(y: Any, weight: Any, bias: Any, at: Geometry) -> Any:
     x = np.empty((len(y), weight.shape[1] * at.groups, *at.size), y.dtype, like=y)
     bands = _bands(y, x.shape[1], y.shape[1], at, finds_images=True)
     filters = _filters(weight, bands, at)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, run, wrap
-from ...dtypes import NumpyDtype
-from ...ops.arguments import Shape, cast, public, refuse, require_floating, require_same_dtype, require_tensor
-from ...ops.indexing import Region, check_indices, take
+from ...core import Array, Op, apply, is_eager, run, wrap
+from ...core.accumulate import SliceGrad, sum_op
+from ...core.arrays import Shape
+from ...core.dtypes import NumpyDtype
+from ...ops.arguments import cast, public, refuse, require_floating, require_same_dtype, require_tensor
+from ...ops.elementwise.selection import masked
 from ...ops.inplace import update
-from ...ops.products import as_rows
-from ...ops.reduction import total
-from ...ops.selection import keep
+from ...ops.matmul import as_rows
+from ...ops.movement.indexing import check_indices, take
 from ...random import Generator, default_generator
 
 __all__ = ["dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"]
@@ -24,7 +25,7 @@ __all__ = ["dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"
 
 def _affine(x: Any, weight: Any, bias: Any) -> Any:
     # BLAS copies a transposed right operand first: with few rows, x is the smaller. `dot` is quicker to call than @.
-    is_few = type(x) is np.ndarray and weight.size >= 2**13 and 2 * len(x) <= min(len(weight), 96)
+    is_few = is_eager(x) and weight.size >= 2**13 and 2 * len(x) <= min(len(weight), 96)
     out = weight.dot(x.T).T.copy() if is_few else x.dot(weight.T)
     if bias is not None:
         out += bias
@@ -37,7 +38,7 @@ _linear = Op(
     grad_fn="AddmmBackward0",
     x=lambda g, weight: g @ weight,
     weight=lambda g, x: g.T @ x,
-    bias=lambda g: total(g, (0,), False),
+    bias=lambda g: sum_op(g, (0,), False),
 )
 _unbiased = _linear.named("linear", "MmBackward0")
 
@@ -109,13 +110,13 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return _drop(input, 2, p, training, inplace)
 
 
-def _embedding_slope(g: Array, index: Array, padding: int | None, frequency: Array) -> Region:
+def _embedding_vjp(g: Array, index: Array, padding: int | None, frequency: Array) -> SliceGrad:
     if frequency is not None:
         g = g / frequency[..., None]
-    return Region(g if padding is None else keep(g, (index != padding)[..., None]), (index,))
+    return SliceGrad(g if padding is None else masked(g, (index != padding)[..., None]), (index,))
 
 
-_embedding = Op("embedding", lambda weight, index, padding, frequency: take(weight, index), weight=_embedding_slope)
+_embedding = Op("embedding", lambda weight, index, padding, frequency: take(weight, index), weight=_embedding_vjp)
 
 
 @public

@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, run, wrap
-from ...dtypes import NumpyDtype, int64, uint8
-from ...ops.arguments import Shape, apply_wide, cast, promote, public, require_floating, require_same_dtype
-from ...ops.arithmetic import times_into
-from ...ops.indexing import check_range, in_range
+from ...core import Array, Op, apply, is_eager, run, wrap
+from ...core.arrays import Shape
+from ...core.dtypes import NumpyDtype, int64, uint8
+from ...ops.arguments import apply_wide, cast, promote, public, require_floating, require_same_dtype
+from ...ops.elementwise.arithmetic import times_into
+from ...ops.elementwise.selection import masked
+from ...ops.elementwise.unary import sigmoid_op, sign_op
 from ...ops.inplace import assign
-from ...ops.normalizers import log_softmax_op
-from ...ops.pointwise import logistic, signum
-from ...ops.rearrange import common_shape
-from ...ops.selection import keep
-from .activation import soft_positive_part
+from ...ops.movement.indexing import check_range, in_range
+from ...ops.movement.rearrange import common_shape
+from ...ops.reduce.normalizers import log_softmax_op
+from .activation import softplus_op
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "huber_loss", "kl_div", "l1_loss",
@@ -77,7 +78,7 @@ def _huber(x: Array, y: Array, delta: float) -> Array:
 
 
 _mse = _elementwise("mse_loss", lambda x, y, _: np.square(x - y), lambda x, y, _: 2 * (x - y))
-_l1 = _elementwise("l1_loss", lambda x, y, _: abs(x - y), lambda x, y, _: signum(x - y))
+_l1 = _elementwise("l1_loss", lambda x, y, _: abs(x - y), lambda x, y, _: sign_op(x - y))
 _L1_GRAD_FNS = {"none": "AbsBackward0", "sum": "SumBackward0", "mean": "MeanBackward0"}
 _huber_loss = _elementwise("huber_loss", _huber, lambda x, y, delta: (x - y).clip(-delta, delta))
 _smooth_l1 = _elementwise(
@@ -179,9 +180,9 @@ _bce = _elementwise(
 )
 _bce_with_logits = _elementwise(
     "binary_cross_entropy_with_logits",
-    lambda x, y, pos_weight: (1 - y) * x + (1 - y + _ones_weight(y, pos_weight)) * soft_positive_part(-x),
-    lambda x, y, pos_weight: (1 - y + _ones_weight(y, pos_weight)) * logistic(x) - _ones_weight(y, pos_weight),
-    lambda x, y, pos_weight: -x if pos_weight is None else (pos_weight - 1) * soft_positive_part(-x) - x,
+    lambda x, y, pos_weight: (1 - y) * x + (1 - y + _ones_weight(y, pos_weight)) * softplus_op(-x),
+    lambda x, y, pos_weight: (1 - y + _ones_weight(y, pos_weight)) * sigmoid_op(x) - _ones_weight(y, pos_weight),
+    lambda x, y, pos_weight: -x if pos_weight is None else (pos_weight - 1) * softplus_op(-x) - x,
 )
 
 
@@ -260,7 +261,7 @@ def _labels_and_weights(target: Any, weight: Any, classes: int, ignore_index: in
     counted = target != ignore_index
     labels = target * counted
     check_range(labels, classes, IndexError, "Target")
-    return labels - ~counted, counted.astype(dtype) if weight is None else keep(weight[labels], counted)
+    return labels - ~counted, counted.astype(dtype) if weight is None else masked(weight[labels], counted)
 
 
 def _total_weight(labels: Array, weights: Array) -> Array:
@@ -270,7 +271,7 @@ def _total_weight(labels: Array, weights: Array) -> Array:
 def _negative_likelihood(x: Any, labels: Any, weights: Any, reduction: str) -> Any:
     losses = -x[np.arange(len(x)), labels]
     if weights is not None:
-        losses = keep(losses * weights, labels >= 0)
+        losses = masked(losses * weights, labels >= 0)
     return (
         np.add.reduce(losses) / _total_weight(labels, weights) if reduction == "mean" else _reduced(losses, reduction)
     )
@@ -279,15 +280,15 @@ def _negative_likelihood(x: Any, labels: Any, weights: Any, reduction: str) -> A
 _indicator = Op("one_hot", lambda labels, classes: labels[:, None] == np.arange(classes))
 
 
-def _negative_likelihood_slope(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
+def _negative_likelihood_vjp(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
     share = -(g / _total_weight(labels, weights) if reduction == "mean" else g)
     share = share if weights is None else share * weights
-    if type(labels) is np.ndarray and shape[1] > 64:  # the same, without a comparison for every class
-        return assign(np.zeros(shape, share.dtype), keep(share, labels >= 0), np.arange(len(labels)), labels)
-    return keep(share[..., None], _indicator(labels, shape[1]))
+    if is_eager(labels) and shape[1] > 64:  # the same, without a comparison for every class
+        return assign(np.zeros(shape, share.dtype), masked(share, labels >= 0), np.arange(len(labels)), labels)
+    return masked(share[..., None], _indicator(labels, shape[1]))
 
 
-_nll = Op("nll_loss", _negative_likelihood, x=_negative_likelihood_slope)
+_nll = Op("nll_loss", _negative_likelihood, x=_negative_likelihood_vjp)
 _spatial_nll = _nll.named("nll_loss", "NllLoss2DBackward0")
 
 

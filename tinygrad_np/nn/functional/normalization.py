@@ -9,22 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, run, unchanged
-from ...ops.arguments import (
-    Dims,
-    Shape,
-    apply_wide,
-    integers,
-    promote,
-    public,
-    refuse,
-    require_floating,
-    require_same_dtype,
-)
-from ...ops.arithmetic import times_into
-from ...ops.rearrange import common_shape
-from ...ops.reduction import average, count, total, total_of_products
-from ...ops.shape import new_shape
+from ...core import Array, Op, apply, identity, run
+from ...core.accumulate import sum_op
+from ...core.arrays import Shape, count
+from ...ops.arguments import Dims, apply_wide, integers, promote, public, refuse, require_floating, require_same_dtype
+from ...ops.elementwise.arithmetic import times_into
+from ...ops.movement.rearrange import common_shape
+from ...ops.movement.shape import new_shape
+from ...ops.reduce.reduction import average, sum_of_products
 
 __all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
 
@@ -33,7 +25,7 @@ def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, 
     """`shared` are those of `dims` along which the weight and the bias stay the same: in batch norm, all."""
     mean = average(x, dims, dims != (0,))
     centred = x - mean
-    variance = total_of_products(centred, centred, dims, dims != (0,)) / count(x.shape, dims)
+    variance = sum_of_products(centred, centred, dims, dims != (0,)) / count(x.shape, dims)
     scale = 1 / np.sqrt(variance + eps)
     out = times_into(centred, scale if weight is None else scale * weight)
     if bias is not None:
@@ -41,19 +33,17 @@ def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, 
     return out, scale, mean, variance
 
 
-def _standardize_slopes(
-    g: Array, x: Array, weight: Array, mean: Array, scale: Array, dims: Shape, shared: Shape
-) -> Any:
+def _standardize_vjp(g: Array, x: Array, weight: Array, mean: Array, scale: Array, dims: Shape, shared: Shape) -> Any:
     centred, keepdim = x - mean, dims != (0,)
-    by_bias = total(g, shared, keepdim) if shared else g
-    by_weight = total_of_products(g, centred, shared, keepdim) if shared else g * centred
+    by_bias = sum_op(g, shared, keepdim) if shared else g
+    by_weight = sum_of_products(g, centred, shared, keepdim) if shared else g * centred
     by_weight *= scale
     if shared == dims:  # the weight moves outside the sums, which are then these two
         inner, gain, plain, projected = g, scale if weight is None else scale * weight, by_bias, by_weight
     else:
         inner, gain = g if weight is None else g * weight, scale
         plain, projected = (
-            total(each, dims, True) if weight is None else total_of_products(each, weight, dims)
+            sum_op(each, dims, True) if weight is None else sum_of_products(each, weight, dims)
             for each in (by_bias, by_weight)
         )
     share = -1 / max(count(g.shape, dims), 1)
@@ -64,12 +54,12 @@ def _standardize_slopes(
     return slope, by_weight, by_bias
 
 
-standardize = Op("standardize", _standardize, keeps=("scale", "mean", "variance"), joint=_standardize_slopes)
+standardize = Op("standardize", _standardize, keeps=("scale", "mean", "variance"), joint=_standardize_vjp)
 _batch_norm = standardize.named("batch_norm", "NativeBatchNormBackward0")
 _layer_norm = standardize.named("layer_norm", "NativeLayerNormBackward0")
 _group_norm = standardize.named("group_norm", "NativeGroupNormBackward0")
 _ungroup = new_shape.named("reshape", _group_norm.grad_fn)
-_at_least = Op("clamp", np.maximum, x=unchanged)  # as in PyTorch, the gradient passes the limit
+_at_least = Op("clamp", np.maximum, x=identity)  # as in PyTorch, the gradient passes the limit
 
 
 def check_statistics(name: str, input: Tensor, shape: Shape, *tensors: Tensor | None) -> None:
@@ -149,7 +139,7 @@ _rescale = Op(
     grad_fn="NativeBatchNormBackward0",
     x=lambda g, weight, variance, eps: g * _gain(weight, variance, eps),
     weight=lambda g, x, mean, variance, eps: g * _standardize_by(x, None, None, mean, variance, eps),
-    bias=unchanged,
+    bias=identity,
 )
 
 
@@ -191,18 +181,16 @@ def group_norm(
 
 
 def _by_root_mean_square(x: Array, weight: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
-    scale = 1 / np.sqrt(total_of_products(x, x, dims) / count(x.shape, dims) + eps)
+    scale = 1 / np.sqrt(sum_of_products(x, x, dims) / count(x.shape, dims) + eps)
     return x * scale if weight is None else x * scale * weight, scale
 
 
-def _root_mean_square_slopes(g: Array, x: Array, weight: Array, scale: Array, dims: Shape) -> tuple[Array, Array]:
+def _root_mean_square_vjp(g: Array, x: Array, weight: Array, scale: Array, dims: Shape) -> tuple[Array, Array]:
     unit, inner = x * scale, g if weight is None else g * weight
-    return (inner - unit * (total_of_products(inner, unit, dims) / count(x.shape, dims))) * scale, g * unit
+    return (inner - unit * (sum_of_products(inner, unit, dims) / count(x.shape, dims))) * scale, g * unit
 
 
-_rms_norm = Op(
-    "rms_norm", _by_root_mean_square, grad_fn="MulBackward0", keeps=("scale",), joint=_root_mean_square_slopes
-)
+_rms_norm = Op("rms_norm", _by_root_mean_square, grad_fn="MulBackward0", keeps=("scale",), joint=_root_mean_square_vjp)
 
 
 @public

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Op, apply, run, state, wrap
-from ...ops.arguments import Shape, cast, require_floating
-from ...ops.kernels import CACHE_ELEMENTS, blocks
+from ...core import Op, apply, is_eager, run, state, wrap
+from ...core.arrays import CACHE_ELEMENTS, Shape, chunks_of
+from ...ops.arguments import cast, require_floating
 from .resampling import Blend, adaptive_average, adaptive_windows, pad_with, resample, spatially_named
 from .spatial import Sizes, per_dim, repeated, spatial_size
 
@@ -79,7 +79,7 @@ def _window_table(windows: Any, settings: Settings) -> Any:
 def _taps_by_table(planes: Any, windows: Any, settings: Settings) -> Iterator[tuple[Any, ...]]:
     """For each block of planes: stacks of what its windows hold, of how far each place is from an end, and that end."""
     area = math.prod(planes.shape[1:])
-    for block in blocks(len(planes), _window_table(windows, settings).size, CACHE_ELEMENTS // 2):
+    for block in chunks_of(len(planes), _window_table(windows, settings).size, CACHE_ELEMENTS // 2):
         places, ranks = _block_table(windows, settings, block.stop - block.start)
         values = planes[block].take(places, mode="wrap")  # they are in range, and this mode is the fastest
         yield block, [values], [ranks], np.int64(block.stop * area)
@@ -106,15 +106,15 @@ def _peak(stacks: Iterable[Any]) -> Any:
 def _find_largest(x: Any, windows: Any, settings: Settings, locate: bool) -> tuple[Any, Any]:
     """Each window's largest value, or NaN. With `locate`, also where it first occurs in the flattened `x`."""
     (taps, *size), dims = _window_table(windows, settings).shape, len(settings)
-    planes, is_eager = x.reshape(-1, *x.shape[-dims:]), type(x) is np.ndarray
-    by_slices = not is_eager and windows is _sliding_windows and taps <= _MOST_SLICES and x.dtype.kind == "f"
+    planes = x.reshape(-1, *x.shape[-dims:])
+    by_slices = not is_eager(x) and windows is _sliding_windows and taps <= _MOST_SLICES and x.dtype.kind == "f"
     out = np.empty_like(x, order="C", shape=(len(planes), *size))
     places = np.empty_like(out, np.int64) if locate else None
     for block, stacks, ranks, end in (_taps_by_slices if by_slices else _taps_by_table)(planes, windows, settings):
         found = _peak(stacks)
         out[block] = found.reshape(-1, *size)
         if places is not None:
-            has_nan = not is_eager or np.count_nonzero(np.isnan(found))
+            has_nan = not is_eager(x) or np.count_nonzero(np.isnan(found))
             wins = [(each == found) | (each != each) if has_nan else each == found for each in stacks]
             np.subtract(end, _peak(map(operator.mul, wins, ranks)), out=places[block].reshape(found.shape))
     shape = (*x.shape[:-dims], *size)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, is_tensor
-from ...ops.arguments import Shape, apply_wide, dense
-from ...ops.kernels import blocks
-from ...ops.pointwise import positive_part
-from ...ops.selection import keep
-from ...ops.shape import cat, stack
+from ...core import Array, Op, is_eager, is_tensor
+from ...core.arrays import Shape, as_contiguous, chunks_of
+from ...ops.arguments import apply_wide
+from ...ops.elementwise.selection import masked
+from ...ops.elementwise.unary import relu_op
+from ...ops.movement.shape import cat, stack
 from .layers import linear
 from .resampling import pad
 
@@ -49,7 +49,7 @@ def _gate(x: Array) -> Array:
 def _gates(sums: Array) -> tuple[Array, Array]:
     """Two gates: in one go for NumPy, and apart for the compiler, which fuses loops of one size."""
     n = len(sums) // 2
-    if type(sums) is not np.ndarray:
+    if not is_eager(sums):
         return _gate(sums[:n]), _gate(sums[n:])
     both = _gate(sums)
     return both[:n], both[n:]
@@ -74,7 +74,7 @@ def _lstm_step(sums: Array, h: Array, c: Array) -> Any:
     return h, c, (write, forget, news, read, written, kept, shown, h)
 
 
-def _lstm_slopes(by_h: Array, by_c: Array, *memo: Array) -> Any:
+def _lstm_vjp(by_h: Array, by_c: Array, *memo: Array) -> Any:
     write, forget, news, read, written, kept, shown, h = memo
     by_c = by_c + by_h * (read - h * shown)
     by_old_c, by_news = by_c * forget, by_c * write
@@ -91,7 +91,7 @@ def _gru_step(sums: Array, h: Array, c: None) -> Any:
     return news + held, None, (reset, hold, news, recalled, held)
 
 
-def _gru_slopes(by_h: Array, by_c: None, *memo: Array) -> Any:
+def _gru_vjp(by_h: Array, by_c: None, *memo: Array) -> Any:
     reset, hold, news, recalled, held = memo
     by_old_h = by_h * hold
     let_in = by_h - by_old_h
@@ -109,21 +109,21 @@ def _gru_place(from_input: Tensor, from_hidden: Tensor) -> tuple[Tensor, Tensor]
 
 CELLS = {
     "RNN_TANH": _plain(np.tanh, lambda g, h: g * (1 - h * h)),
-    "RNN_RELU": _plain(positive_part, lambda g, h: keep(g, h != 0)),
-    "LSTM": Cell(4, _lstm_step, _lstm_slopes),
-    "GRU": Cell(3, _gru_step, _gru_slopes, _gru_place),
+    "RNN_RELU": _plain(relu_op, lambda g, h: masked(g, h != 0)),
+    "LSTM": Cell(4, _lstm_step, _lstm_vjp),
+    "GRU": Cell(3, _gru_step, _gru_vjp, _gru_place),
 }
 
 
 def _turned(x: Array) -> Array:
     """Between the (batch, feature) of tensors and the (feature, batch) of cells."""
-    return None if x is None else dense(x.mT)
+    return None if x is None else as_contiguous(x.mT)
 
 
 def _results(states: list[Array], c: Array) -> Array:
     """An op has one result: each h, and then c if there is one, stacked as (batch, feature) matrices."""
     parts = [each.mT for each in (states if c is None else [*states, c])]
-    if type(parts[0]) is np.ndarray:
+    if is_eager(parts[0]):
         return np.array(parts)  # faster than np.stack
     return (
         stack(parts)
@@ -133,11 +133,11 @@ def _results(states: list[Array], c: Array) -> Array:
 
 
 def _step(sums: Array, h: Array, c: Array, mode: str) -> Any:
-    h, c, memo = CELLS[mode].step(dense(sums), _turned(h), _turned(c))
+    h, c, memo = CELLS[mode].step(as_contiguous(sums), _turned(h), _turned(c))
     return _results([h], c), memo
 
 
-def _step_slopes(g: Array, mode: str, memo: Any) -> Any:
+def _step_vjp(g: Array, mode: str, memo: Any) -> Any:
     by_sums, by_h, by_c = CELLS[mode].slopes(_turned(g[0]), _turned(g[1]) if len(g) > 1 else None, *memo)
     return by_sums, _turned(by_h), _turned(by_c)
 
@@ -154,11 +154,11 @@ def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_is_tracked: 
     return _results(states, c), sources, memos
 
 
-def _scan_slopes(g: Array, weight: Array, mode: str, x_is_tracked: bool, sources: Any, memos: Any, shape: Shape) -> Any:
+def _scan_vjp(g: Array, weight: Array, mode: str, x_is_tracked: bool, sources: Any, memos: Any, shape: Shape) -> Any:
     slopes, steps, width = CELLS[mode].slopes, shape[0], g.shape[2]
     g, to_hidden = _turned(g), _turned(weight[:, :width])
     by_h, by_c, by_x, by_weight = 0, g[-1] if len(g) > steps else None, [], None
-    for span in reversed(blocks(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
+    for span in reversed(chunks_of(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
         by_steps = []
         for time in reversed(range(span.start, span.stop)):
             by_sums, direct, by_c = slopes(g[time] + by_h, by_c, *memos[time])
@@ -171,8 +171,8 @@ def _scan_slopes(g: Array, weight: Array, mode: str, x_is_tracked: bool, sources
     return _joined(by_x[::-1]).reshape(shape) if by_x else None, _turned(by_h), _turned(by_c), by_weight
 
 
-_step_op = Op("rnn_cell", _step, keeps=("memo",), joint=_step_slopes)
-_scan_op = Op("rnn", _scan, keeps=("sources", "memos"), joint=_scan_slopes)
+_step_op = Op("rnn_cell", _step, keeps=("memo",), joint=_step_vjp)
+_scan_op = Op("rnn", _scan, keeps=("sources", "memos"), joint=_scan_vjp)
 
 State = list[Tensor]  # [h], or for an LSTM [h, c]; each is (batch, feature)
 

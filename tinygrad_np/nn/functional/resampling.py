@@ -11,10 +11,10 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Op, apply
-from ...dtypes import NumpyDtype
-from ...ops.arguments import Shape, apply_wide, cast, integers, refuse, require_floating, require_tensor
-from ...ops.kernels import blocks
-from ...ops.selection import as_element
+from ...core.arrays import Shape, chunks_of
+from ...core.dtypes import NumpyDtype
+from ...ops.arguments import apply_wide, cast, integers, refuse, require_floating, require_tensor
+from ...ops.elementwise.selection import as_element
 from .spatial import Sizes, repeated
 
 __all__ = ["interpolate", "pad"]
@@ -50,7 +50,7 @@ def _blend(x: Any, blends: tuple[Blend, ...], transposed: bool) -> Any:
     size, old = zip(*(matrix.shape for matrix in matrices))
     planes = x.reshape(math.prod(x.shape[: -len(old)]), *old)
     out = np.zeros((len(planes), math.prod(size)), x.dtype)
-    for block in blocks(len(planes) if out.size and x.size else 0, max(math.prod(size), math.prod(old))):
+    for block in chunks_of(len(planes) if out.size and x.size else 0, max(math.prod(size), math.prod(old))):
         part = planes[block]
         for matrix in reversed(matrices):  # each product moves the last dim to the front
             part = matrix @ part.reshape(-1, matrix.shape[1]).T

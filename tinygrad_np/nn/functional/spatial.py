@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ..._tensor import Tensor
-from ...ops.arguments import Shape, require_tensor
+from ...core.arrays import Shape
+from ...ops.arguments import require_tensor
 
 Sizes: TypeAlias = int | Sequence[int]  # one for all the spatial dims, or one for each
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ... import dtypes
 from ..._tensor import Tensor
-from ...devices import Device
+from ...core import dtypes
+from ...core.devices import Device
 from ...ops.arguments import refuse
 from ...ops.creation import zeros
 from .. import functional as F

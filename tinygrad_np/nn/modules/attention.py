@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ... import dtypes
 from ..._tensor import Tensor
+from ...core import dtypes
+from ...core.devices import Device
 from ...core.overrides import refuses_overrides
-from ...devices import Device
 from ...ops.arguments import require_tensor
-from ...ops.shape import cat
+from ...ops.movement.shape import cat
 from .. import functional as F
 from .. import init
 from ..functional.attention import additive_mask

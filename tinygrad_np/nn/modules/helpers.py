@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ... import dtypes
-from ...devices import Device
+from ...core import dtypes
+from ...core.devices import Device
 from ...ops.creation import zeros
 from ..parameter import Parameter
 from .module import Module

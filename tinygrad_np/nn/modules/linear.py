@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, Self
 
-from ... import dtypes
 from ..._tensor import Tensor
+from ...core import dtypes
+from ...core.devices import Device
 from ...core.overrides import refuses_overrides
-from ...devices import Device
 from ...ops.arguments import refuse, require_tensor
 from ...ops.creation import zeros
 from .. import functional as F

@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from ... import dtypes
 from ..._tensor import Tensor, conversion_target
+from ...core import dtypes
 from ...core.hooks import RemovableHandle
 from ...core.modes import no_grad
 from ...core.overrides import refuses_overrides

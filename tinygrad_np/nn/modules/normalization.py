@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from ... import dtypes
 from ..._tensor import Tensor
-from ...devices import Device
+from ...core import dtypes
+from ...core.devices import Device
 from ...ops.arguments import integers, require_tensor
 from ...ops.creation import ones, tensor, zeros
 from .. import functional as F

@@ -7,13 +7,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ... import dtypes
 from ..._tensor import Tensor
-from ...core import is_tensor
+from ...core import dtypes, is_tensor
+from ...core.devices import Device
 from ...core.overrides import refuses_overrides
-from ...devices import Device
 from ...ops.arguments import require_floating, require_same_dtype, require_tensor
-from ...ops.shape import cat, stack
+from ...ops.movement.shape import cat, stack
 from .. import functional as F
 from .. import init
 from ..functional.layers import check_probability

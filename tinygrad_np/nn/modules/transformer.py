@@ -6,10 +6,9 @@ import copy
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from ... import dtypes
 from ..._tensor import Tensor
-from ...core import state
-from ...devices import Device, require_cpu
+from ...core import dtypes, state
+from ...core.devices import Device, require_cpu
 from ...ops.arguments import require_tensor
 from .. import functional as F
 from .. import init

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ..._tensor import Tensor
 from ...core.modes import no_grad
 from ...ops.creation import zeros
-from ...ops.shape import cat, stack
+from ...ops.movement.shape import cat, stack
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

@@ -11,8 +11,8 @@ from ..._tensor import Tensor
 from ...core import apply, is_tensor, run, wrap
 from ...ops.arguments import require_tensor
 from ...ops.creation import tensor
-from ...ops.indexing import take
 from ...ops.inplace import put
+from ...ops.movement.indexing import take
 
 __all__ = ["PackedSequence", "pack_padded_sequence", "pack_sequence", "pad_packed_sequence", "pad_sequence"]
 

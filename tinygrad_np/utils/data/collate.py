@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core import is_tensor, run, wrap
-from ...dtypes import float64, from_numpy_dtype
+from ...core.dtypes import float64, from_numpy_dtype
 from ...ops.creation import tensor
-from ...ops.shape import stack
+from ...ops.movement.shape import stack
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor

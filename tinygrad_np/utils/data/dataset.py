@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from ...core import apply, is_tensor, wrap
-from ...ops.indexing import take
-from ...ops.sampling import randperm
+from ...ops.movement.indexing import take
+from ...ops.random import randperm
 from ...random import Generator, default_generator
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
-from ...dtypes import float64
+from ...core.dtypes import float64
 from ...ops.creation import tensor
-from ...ops.sampling import draw, multinomial, randint, randperm
+from ...ops.random import draw, multinomial, randint, randperm
 from ...random import Generator
 
 Index = TypeVar("Index", covariant=True)

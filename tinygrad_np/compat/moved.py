@@ -1,0 +1,27 @@
+"""Pickles name the module of each class and function in them. These are the names that release c07ae4e wrote."""
+
+import importlib
+import sys
+from types import ModuleType
+
+_PACKAGE = __name__.partition(".")[0]
+_MOVED = {
+    "dtypes": "core.dtypes", "devices": "core.devices", "engine": "core.differentiate", "_methods": "_tensor.methods",
+    "printing": "_tensor.printing", "compiler.compiled": "compiler.function.compiled",
+    "ops.pointwise": "ops.elementwise.unary", "ops.matrices": "ops.movement.diagonals", "ops.sampling": "ops.random",
+    "ops.products": "ops.matmul", "ops.contraction": "ops.matmul",
+    "ops.sorting": "ops.sort_search", "ops.searching": "ops.sort_search",
+    **{f"ops.{name}": f"ops.elementwise.{name}" for name in ("arithmetic", "comparison", "selection")},
+    **{f"ops.{name}": f"ops.reduce.{name}" for name in ("reduction", "cumulative", "normalizers", "statistics")},
+    **{f"ops.{name}": f"ops.movement.{name}" for name in ("shape", "rearrange", "indexing", "scattering")},
+}  # fmt: skip
+
+
+class _Moved(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):  # tools look through `sys.modules`, which must not import anything
+            raise AttributeError(name)
+        return getattr(importlib.import_module(f"{_PACKAGE}.{_MOVED[self.__name__.partition('.')[2]]}"), name)
+
+
+sys.modules.update({f"{_PACKAGE}.{old}": _Moved(f"{_PACKAGE}.{old}") for old in _MOVED})

@@ -1,0 +1,1 @@
+"""What only `compile` needs: guards on Python state, and the capture and replay of a call."""

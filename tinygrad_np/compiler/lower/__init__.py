@@ -1,1 +1,0 @@
-"""Writes each kernel as a function in LLVM's text form, for vectors of whatever width the target has."""

@@ -1,0 +1,1 @@
+"""From a tape to fusions: simplify, fuse, plan memory, and split among threads."""

@@ -1,0 +1,1 @@
+"""Ops that move or pick elements, and compute nothing new."""
