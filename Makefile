@@ -25,7 +25,8 @@ oldest:
 
 # Another processor has another BLAS and other generated code. This emulates one, on Debian 12 for x86-64.
 aarch64:
-	PYTHON=$(PYTHON) .ci/aarch64-python -m pytest -q tests/test_kernels.py tests/test_stability.py tests/test_compile_kernels.py
+	PYTHON=$(PYTHON) .ci/aarch64-python -m pytest -q tests/ops/test_large_inputs.py tests/ops/test_stability.py \
+		tests/compiler --ignore tests/compiler/function
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
