@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import math
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -50,18 +51,30 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """The whole state, as a tensor of bytes."""
-        parts = [self._seed, self._twister.get_state(legacy=False), self._fast.state, self._spare_normal]
+        parts = [self._seed, *self.snapshot()]
         return wrap(np.frombuffer(json.dumps(parts, default=np.ndarray.tolist).encode(), np.uint8).copy())
 
     def set_state(self, new_state: Tensor) -> Generator:
         """Goes on from a state that `get_state` returned."""
         try:
-            seed, twister, fast, spare = json.loads(new_state.numpy().tobytes())
+            seed, *snapshot = json.loads(new_state.numpy().tobytes())
         except (ValueError, TypeError):
             raise RuntimeError("this is not a state from tinygrad_np's get_state() or get_rng_state()") from None
-        self._twister.set_state(twister)
-        self._seed, self._fast.state, self._spare_normal = seed, fast, spare
+        self.restore(snapshot)
+        self._seed = seed
         return self
+
+    @property
+    def fast_stream(self) -> np.random.SFC64:
+        return self._fast
+
+    def snapshot(self) -> tuple[Any, ...]:
+        """A quicker `get_state`, for `restore`."""
+        return self._twister.get_state(legacy=False), self._fast.state, self._spare_normal
+
+    def restore(self, snapshot: Sequence[Any]) -> None:
+        self._twister.set_state(snapshot[0])
+        self._fast.state, self._spare_normal = snapshot[1:]
 
     def words(self, count: int, bits: int = 32) -> Values:
         """Unsigned integers of 32 or 64 bits. A long one is two short ones, the high half first."""

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import copy
 import inspect
-import itertools
-import operator
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,7 +18,7 @@ from ..core.overrides import refuses_overrides
 from ..ops.arguments import refuse
 from ..ops.creation import tensor
 from ..ops.inplace import clear_grads
-from .pack import Pack
+from .pack import Pack, Packs
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]] | None
@@ -29,6 +27,7 @@ Counts = dict[str, float]
 _ADDED_LATER = {"momentum": 0, "foreach": None, "fused": None} | dict.fromkeys(
     ("nesterov", "centered", "amsgrad", "maximize", "capturable", "differentiable", "decoupled_weight_decay"), False
 )
+_MAY_START_LATE = {"momentum_buffer", "grad_avg", "max_exp_avg_sq"}
 _RULE = {"buffers": ["self", "group"], "coefficients": ["self", "group", "counts"], "update": ["grad"]}
 
 
@@ -76,7 +75,7 @@ class Optimizer:
         self.defaults = defaults
         self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[Group] = []
-        self._tg_packs: dict[int, tuple[list[Any], list[Pack]]] = {}
+        self._tg_packs = Packs()
         self._opt_called = False  # whether it has taken a step
         listed: list[Any] = list(params or ())
         if params is not None and not listed:
@@ -112,71 +111,51 @@ class Optimizer:
                 f"this optimizer has no parameters: create it as {type(self).__name__}(model.parameters())"
             )
         self._opt_called = True
-        for position, group in enumerate(self.param_groups):
-            for pack in self.__packed(position, group):
+        for group in self.param_groups:
+            for pack in self.__packs_of(group):
                 run(step_pack, self, group, pack)
                 for param in pack.params:
                     param._version_counter[0] += 1
         return loss
 
-    def _tg_advance(self, group: Group, counts: Counts) -> tuple[float, ...]:
-        """Counts a step, and returns the settings of `descend` for it."""
-        counts["step"] += 1
-        decay, shrink = float(group.get("weight_decay", 0)), 0.0
-        if group.get("decoupled_weight_decay") and self._tg_decouples:
-            decay, shrink = 0.0, decay * float(group["lr"])
-        return group.get("maximize", False), decay, shrink, *map(float, self._tg_coefficients(group, counts))
-
-    def __packed(self, position: int, group: Group) -> Iterable[Pack]:
-        """The group's parameters that have gradients, in packs. They are repacked whenever anything has changed."""
+    def __packs_of(self, group: Group) -> Iterable[Pack]:
+        """The group's parameters that have gradients, in packs."""
         params, buffers = [param for param in group["params"] if param._grad is not None], self._tg_buffers(group)
-        layout, packs = self._tg_packs.get(position, ([], []))
-        current = self.__layout(params, buffers)
-        if (
-            len(current) == len(layout)
-            and all(map(operator.is_, current, layout))
-            and all(map(Pack.read_counts, packs))
-        ):
-            return packs
-        if len(uses := Counter(params)) < len(params):
-            return self.__rounds(uses, buffers)
-        packs = self._tg_pack(params, buffers)
-        self._tg_packs[position] = self.__layout(params, buffers), packs
+        sizes = Counter(map(self._tg_packs.get, params))
+        whole = (pack for pack, size in sizes.items() if pack and size == len(pack.params))
+        packs = [pack for pack in whole if pack.is_current(self.state, buffers)]
+        if len(packs) < len(sizes) or len(set(params)) < len(params):
+            return self.__repacked(Counter(params), packs, buffers)
         return packs
 
-    def __rounds(self, uses: Counter[Tensor], buffers: dict[str, float]) -> Iterable[Pack]:
-        """As in PyTorch, a parameter that is listed twice takes two steps, and SGD's first momentum starts in both."""
-        starts = "momentum_buffer" in buffers and not self._tg_counters
-        fresh = {param for param in uses if starts and self.state[param].get("momentum_buffer") is None}
-        for done in range(max(uses.values())):
-            members = [param for param in uses if uses[param] > done]
-            for param in fresh.intersection(members):
-                self.state[param]["momentum_buffer"] = None
-            yield from self._tg_pack(members, buffers)
+    def __repacked(self, uses: Counter[Tensor], intact: list[Pack], buffers: dict[str, float]) -> Iterator[Pack]:
+        """Only new state is laid out anew. Old state stays put, since users may hold views of it."""
+        intact = [pack for pack in intact if all(uses[param] == 1 for param in pack.params)]
+        packed = {param for pack in intact for param in pack.params}
+        loose = [param for param in uses if param not in packed]
+        old = {param: None for param in loose if self.state.get(param) or uses[param] > 1}
+        yield from intact + self._tg_pack([param for param in loose if param not in old], buffers)
+        for param in old:
+            starts = not self._tg_counters and self.state.get(param, {}).get("momentum_buffer") is None
+            for _ in range(uses[param]):  # as in PyTorch, a parameter that is listed twice takes two steps
+                if starts and "momentum_buffer" in buffers:  # and SGD's first momentum starts in both
+                    self.state[param]["momentum_buffer"] = None
+                yield from self._tg_pack([param], buffers)
 
     def _tg_pack(self, params: list[Tensor], buffers: dict[str, float]) -> list[Pack]:
+        """Gives the parameters any state that they lack, and lays it out in a pack for each dtype and step count."""
         alike: defaultdict[tuple[Any, ...], list[Tensor]] = defaultdict(list)
-        runs: dict[int, int] = {}  # where each run of adjacent state starts in memory, by where it ends
         for param in params:
             is_new = self._tg_fill_state(param, buffers)
             counts = [self.state[param][name]._array.item() for name in self._tg_counters]
-            arrays = [self.state[param][name]._array for name in buffers]
-            # State stays put, since users may hold views of it. New state is read-only, and has no home yet.
-            homes = [each.flags.writeable and (id(each.base), _run_start(each, runs)) for each in arrays]
-            alike[is_new, param.dtype, *counts, *homes].append(param)
+            alike[is_new, param.dtype, *counts].append(param)
         packs = []
         for (is_new, *_), members in alike.items():
-            packs.append(
-                Pack(members, [self.state.get(each, {}) for each in members], [*buffers], [*self._tg_counters])
-            )
-            packs[-1].counts.setdefault("step", 0 if is_new else 1)  # with no counter, this much is still known
+            pack = Pack(members, [self.state.get(each, {}) for each in members], [*buffers], [*self._tg_counters])
+            pack.counts.setdefault("step", 0 if is_new else 1)  # with no counter, this much is still known
+            self._tg_packs.update(dict.fromkeys(members, pack))
+            packs.append(pack)
         return packs
-
-    def __layout(self, params: list[Tensor], buffers: dict[str, float]) -> list[Any]:
-        """The objects that the packs were made from."""
-        states = map(self.state.__getitem__, params) if buffers or self._tg_counters else ()
-        values = [*params, *itertools.chain.from_iterable(map(dict.values, states))]
-        return [*buffers, *params, *map(getattr, values, itertools.repeat("_array"), values)]
 
     def _tg_fill_state(self, param: Tensor, buffers: dict[str, float]) -> bool:
         """Creates whatever state `param` lacks, and says whether a buffer was among it."""
@@ -254,10 +233,10 @@ class Optimizer:
         self.__setstate__({"state": state, "param_groups": list(saved["param_groups"])})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_tg_packs": {}}
+        return {**vars(self), "_tg_packs": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _tg_packs={})
+        vars(self).update(state, _tg_packs=Packs())
         vars(self).setdefault("_opt_called", False)
         if state.get("_has_stepped") is not None and state.get("_packs") == {}:  # pickled by release c07ae4e
             self._opt_called, _ = vars(self).pop("_has_stepped"), vars(self).pop("_packs")
@@ -286,13 +265,16 @@ class Standard(Optimizer):
             for own in filter(None, map(self.state.get, group["params"])):
                 counts = {name: own[name] for name in self._tg_counters if name in own}
                 own.update({name: tensor(float(each)) for name, each in counts.items() if not isinstance(each, Tensor)})
+            buffers = self._tg_buffers(group)  # loaded state is laid out at once, before anyone can take a view of it
+            self._tg_pack([param for param in dict.fromkeys(group["params"]) if self.__fits(param, buffers)], buffers)
+
+    def __fits(self, param: Tensor, buffers: dict[str, float]) -> bool:
+        own = self.state.get(param, {})
+        shapes = [getattr(own.get(name), "shape", None) for name in (*buffers, *self._tg_counters)]
+        return shapes == [param.shape] * len(buffers) + [()] * len(self._tg_counters)
 
     def _tg_fill_state(self, param: Tensor, buffers: dict[str, float]) -> bool:
-        needed = {*self._tg_counters, *buffers} - {
-            "momentum_buffer",
-            "grad_avg",
-            "max_exp_avg_sq",
-        }  # these may start late
+        needed = {*self._tg_counters, *buffers} - _MAY_START_LATE
         missing = needed - self.state.get(param, {}).keys()
         if missing and missing != needed:
             raise KeyError(f"the state of {type(self).__name__} lacks {sorted(missing)}: is it another optimizer's?")
@@ -313,14 +295,26 @@ def _cast(value: Any, param: Tensor, counters: set[str]) -> Any:
     return value.to(param.dtype) if isinstance(value, Tensor) and param.is_floating_point() else value
 
 
-def _run_start(array: Array, runs: dict[int, int]) -> int:
-    start = array.ctypes.data
-    runs[start + array.nbytes] = first = runs.pop(start, start)
-    return first
+def advance(optimizer: Optimizer, group: Group, pack: Pack) -> tuple[float, ...]:
+    """Counts a step, and returns the settings of `descend` for it."""
+    pack.counts["step"] += 1
+    decay, shrink = float(group.get("weight_decay", 0)), 0.0
+    if group.get("decoupled_weight_decay") and optimizer._tg_decouples:
+        decay, shrink = 0.0, decay * float(group["lr"])
+    return group.get("maximize", False), decay, shrink, *map(float, optimizer._tg_coefficients(group, pack.counts))
+
+
+def update_rule(optimizer: Optimizer) -> Callable[..., Array]:
+    return type(optimizer)._tg_update
+
+
+def is_ready(optimizer: Optimizer, group: Group, pack: Pack) -> bool:
+    """Whether a pack whose memory is known to be unchanged can take a step."""
+    return optimizer._tg_buffers(group).keys() == pack.buffers.keys() and pack.read_counts()
 
 
 def step_pack(optimizer: Optimizer, group: Group, pack: Pack) -> None:
-    pack.step(type(optimizer)._tg_update, optimizer._tg_advance(group, pack.counts))
+    pack.step(update_rule(optimizer), advance(optimizer, group, pack))
     pack.store_counts()
 
 

@@ -1,9 +1,13 @@
-"""Lays the optimizer state of many parameters out flat, so that one update covers them all."""
+"""Lays the optimizer state of many parameters out flat, so that one update covers them all.
+
+For a small model that makes a step several times faster. It changes no result, since updates work element by element.
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,9 +18,11 @@ from ..core import run
 from ..core.arrays import CHUNK
 from ..core.dtypes import Values
 
+State = dict[str, Any]  # of one parameter
 
-class Block(NamedTuple):
-    """What one update covers: several small parameters, or some rows of a large one."""
+
+class Chunk(NamedTuple):
+    """What one update covers: several small parameters, or some rows of a large one. It fits in the cache."""
 
     params: list[Values]
     buffers: dict[str, Values]  # flat
@@ -26,7 +32,7 @@ class Block(NamedTuple):
 
 def descend(
     update: Callable[..., Values],
-    block: Block,
+    chunk: Chunk,
     grads: list[Values],
     maximize: bool,
     decay: float,
@@ -35,13 +41,13 @@ def descend(
     *coefficients: float,
 ) -> None:
     """One step on arrays: what all optimizers share, around the `update` in which they differ."""
-    grad = np.concatenate(grads, None, out=block.scratch) if len(grads) > 1 else grads[0].reshape(-1)
+    grad = np.concatenate(grads, None, out=chunk.scratch) if len(grads) > 1 else grads[0].reshape(-1)
     if maximize:
         grad = -grad
     if decay:
-        grad = grad + decay * np.concatenate(block.params, None)
-    np.multiply(update(grad, *coefficients, **block.buffers), rate, out=block.scratch)
-    for param, change in zip(block.params, block.changes):
+        grad = grad + decay * np.concatenate(chunk.params, None)
+    np.multiply(update(grad, *coefficients, **chunk.buffers), rate, out=chunk.scratch)
+    for param, change in zip(chunk.params, chunk.changes):
         if shrink:
             param *= 1 - shrink
         param -= change
@@ -54,15 +60,10 @@ def _carved(flat: Values, like: list[Values]) -> list[Values]:
 
 
 def _flattened(tensors: list[Tensor], dtype: Any) -> Values:
-    """One flat array of the tensors. They move into a new one, unless they lie end to end in an old one."""
+    """One flat array, of which the tensors become views. A single tensor stays where it is if it can."""
     arrays = [each._array for each in tensors]
     if len(arrays) == 1 and arrays[0].flags.c_contiguous and arrays[0].flags.writeable and arrays[0].dtype == dtype:
         return arrays[0].reshape(-1)
-    home, starts = arrays[0].base, [each.ctypes.data for each in arrays]
-    ends = [start + each.nbytes for start, each in zip(starts, arrays)]
-    at_home = all(each.base is home and each.flags.c_contiguous and each.dtype == dtype for each in arrays)
-    if at_home and starts[1:] == ends[:-1] and isinstance(home, np.ndarray) and (home.dtype, home.ndim) == (dtype, 1):
-        return home[(starts[0] - home.ctypes.data) // home.itemsize :][: (ends[-1] - starts[0]) // home.itemsize]
     flat: Values = run(np.concatenate, arrays, None).astype(dtype, copy=False)
     for tensor, view in zip(tensors, _carved(flat, arrays)):
         tensor._array = view
@@ -78,7 +79,7 @@ def row_runs(param: Tensor, size: int) -> list[Any]:
 
 
 def _partition(params: list[Tensor]) -> Iterator[tuple[list[Tensor], Any]]:
-    """Gathers small parameters and cuts large ones into about BLOCK elements: the parameters, and which rows."""
+    """Gathers small parameters and cuts large ones into about CHUNK elements: the parameters, and which rows."""
     small: list[Tensor] = []
     size = 0
     for param in params:
@@ -97,21 +98,33 @@ def _partition(params: list[Tensor]) -> Iterator[tuple[list[Tensor], Any]]:
 class Pack:
     """Parameters of one dtype that have taken the same steps. Each one's state tensors are views of flat arrays."""
 
-    def __init__(
-        self, params: list[Tensor], states: list[dict[str, Any]], buffers: list[str], counters: list[str]
-    ) -> None:
+    def __init__(self, params: list[Tensor], states: list[State], buffers: list[str], counters: list[str]) -> None:
         self.params, dtype = params, params[0]._array.dtype
         self.buffers = {name: _flattened([each[name] for each in states], dtype) for name in buffers}
         self.counters = {name: _flattened([each[name] for each in states], states[0][name].dtype) for name in counters}
         self.counts = {name: flat.item(0) for name, flat in self.counters.items()}
+        self._memory = self._arrays(states)
 
         parts = [(members, rows, [each._array[rows] for each in members]) for members, rows in _partition(params)]
         sizes = [sum(array.size for array in arrays) for _, _, arrays in parts]
         scratch = np.empty(max(sizes), dtype)
-        self.blocks = []
+        self.chunks = []
         for (members, rows, arrays), size, end in zip(parts, sizes, itertools.accumulate(sizes)):
             state = {name: flat[end - size : end] for name, flat in self.buffers.items()}
-            self.blocks.append((members, rows, Block(arrays, state, scratch[:size], _carved(scratch, arrays))))
+            self.chunks.append((members, rows, Chunk(arrays, state, scratch[:size], _carved(scratch, arrays))))
+
+    def _arrays(self, states: list[State]) -> list[Values]:
+        names = *self.buffers, *self.counters
+        return [each._array for each in self.params] + [state[name]._array for state in states for name in names]
+
+    def is_current(self, states: dict[Tensor, State], buffers: dict[str, float]) -> bool:
+        """False once the user has replaced a parameter's memory or some of its state, or wants other buffers."""
+        try:
+            arrays = self._arrays(list(map(states.get, self.params)))  # type: ignore[arg-type]
+        except (KeyError, TypeError, AttributeError):
+            return False
+        is_same = all(map(operator.is_, arrays, self._memory)) and buffers.keys() == self.buffers.keys()
+        return is_same and self.read_counts()
 
     def read_counts(self) -> bool:
         """Sets `counts` from the state. False if the parameters no longer agree on them."""
@@ -127,6 +140,10 @@ class Pack:
             flat.fill(self.counts[name])
 
     def step(self, update: Callable[..., Values], settings: tuple[Any, ...]) -> None:
-        for members, rows, block in self.blocks:
+        for members, rows, chunk in self.chunks:
             grads = [param._grad._array for param in members]  # type: ignore[union-attr]
-            descend(update, block, grads if rows is ... else [grads[0][rows]], *settings)
+            descend(update, chunk, grads if rows is ... else [grads[0][rows]], *settings)
+
+
+class Packs(dict[Tensor, Pack]):
+    """The pack that each parameter is in. It is only a cache: the state tensors hold all there is to know."""

@@ -1,14 +1,9 @@
-"""A compiled function. Each call is a replay of a variant, a stage in the making of one, or an eager run.
-
-no guard holds                      scout: run eagerly under the watcher, and start a draft with its guard
-a draft's guard holds               record: run eagerly onto a tape; compile once two tapes agree
-... and the draft has obstacles     run eagerly, and say why
-a variant's guard holds             replay
-"""
+"""A compiled function. Each call replays a variant whose guard holds, or else goes through one `Stage`."""
 
 from __future__ import annotations
 
 import collections
+import enum
 import functools
 import importlib.util
 import itertools
@@ -39,11 +34,21 @@ MAX_DISAGREEMENTS = 8
 MAX_CHANGES = 4  # that are reported for one call
 QUIET_REFUSALS = 8  # a function may be over its budget for so many calls more than it has replayed, before it warns
 _NOT_RECORDING = QUIET.copy
+_NO_LLVMLITE = Obstacle("llvmlite is not installed", "it comes with the extra [jit]")
 
 
 def _is_listened_to() -> bool:
     """An outer recording, anomaly detection and the like need to see every op."""
     return bool(state.listeners) or state.runner != _NOT_RECORDING
+
+
+class Stage(enum.Enum):
+    """What becomes of a call that no variant can replay. In each stage the function runs eagerly."""
+
+    SCOUT = enum.auto()  # no guard holds: watch the call, and start a draft with its guard
+    RECORD = enum.auto()  # a draft's guard holds: put the call on a tape, and compile once two tapes agree
+    BLOCKED = enum.auto()  # the draft has met an obstacle: say which
+    OVER_BUDGET = enum.auto()  # a new variant wouldn't pay: say what keeps changing
 
 
 @dataclass(eq=False)
@@ -52,7 +57,6 @@ class _Draft:
 
     guard: Guard
     call: int  # the latest one that it was for
-    streak: int = 1  # how many in a row that makes
     obstacles: Sequence[Obstacle] = ()
     signatures: list[str] = field(default_factory=list)
     constants: list[Any] = field(default_factory=list)
@@ -71,7 +75,7 @@ class Compiled(Wrapper):
         self._calls = self._refusals = 0  # that were no replay, and that were over the budget
         self._budget, self._arena = budget.Budget(), Arena()
         self._restless: Sequence[Obstacle] = ()  # why the budget ran out
-        self._hopeless: Sequence[Obstacle] = ()  # why no call can be compiled
+        self._has_llvmlite = importlib.util.find_spec("llvmlite") is not None
         self._lock = threading.RLock()  # the variants share one arena
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -84,45 +88,48 @@ class Compiled(Wrapper):
                     self._budget.seconds += replay.earns
                     return result
             # Still under the lock, or another thread might finish this very variant in between.
-            if stage := self._next_stage(args, kwargs, insists=self._fullgraph):
-                return stage()
+            if lesson := self._lesson(args, kwargs, insists=self._fullgraph):
+                return lesson()
         return self._function(*args, **kwargs)
 
     def rehearse(self, *args: Any, **kwargs: Any) -> Any:
         """An eager call, which is recorded unless a variant is ready. After three, the next call is a replay."""
         with self._lock:
             is_ready = any(replay.guard(args, kwargs) is not None for replay in self._replays)
-            if not is_ready and not _is_listened_to() and (stage := self._next_stage(args, kwargs, insists=True)):
-                return stage()
+            if not is_ready and not _is_listened_to() and (lesson := self._lesson(args, kwargs, insists=True)):
+                return lesson()
         return self._function(*args, **kwargs)
 
-    def _next_stage(self, args: Any, kwargs: Any, insists: bool) -> Callable[[], Any] | None:
+    def _lesson(self, args: Any, kwargs: Any, insists: bool) -> Callable[[], Any] | None:
         """What makes the call and learns from it. None, after a report of the reason, for a plain eager run."""
         self._calls += 1
-        if self._calls == 1 and importlib.util.find_spec("llvmlite") is None:
-            self._hopeless = [Obstacle("llvmlite is not installed", "it comes with the extra [jit]")]
-        if self._hopeless:
-            self._report(self._hopeless)
-            return None
-        funds = self._budget
-        funds.seconds += budget.OF_EAGER * funds.cost.eager
+        self._budget.seconds += budget.OF_EAGER * self._budget.cost.eager
         draft = next((each for each in self._drafts if each.guard.holds(args, kwargs) is not None), None)
-        if draft and draft.obstacles:
-            self._report(draft.obstacles)
-            return None
-        has_room = len(self._replays) < MAX_VARIANTS
-        if draft:
-            draft.streak, draft.call = draft.streak + 1 if draft.call == self._calls - 1 else 1, self._calls
-            is_steady = draft.streak > 1 and not self._replays and self._calls <= 6  # the usual start of a loop
-            if (insists and has_room) or is_steady or funds.allows(1 if draft.signatures else 2):
-                return functools.partial(self._record, draft, args, kwargs, is_free=insists and has_room)
-        elif funds.seconds >= budget.SCOUTING and (insists or funds.allows(2)):
-            return functools.partial(self._scout, args, kwargs)
-        self._refusals += 1
-        self._restless = self._restless or self._keeps_changing(args, kwargs, draft)
-        replayed = sum(replay.calls for replay in self._replays)
-        self._report(self._restless, may_warn=self._refusals > replayed + QUIET_REFUSALS)
+        is_free = insists and len(self._replays) < MAX_VARIANTS
+        match self._stage(draft, insists, is_free):
+            case Stage.SCOUT:
+                return functools.partial(self._scout, args, kwargs)
+            case Stage.RECORD if draft:
+                return functools.partial(self._record, draft, args, kwargs, is_free)
+            case Stage.BLOCKED:
+                self._report(draft.obstacles if draft else [_NO_LLVMLITE])
+            case Stage.OVER_BUDGET:
+                self._refusals += 1
+                self._restless = self._restless or self._keeps_changing(args, kwargs, draft)
+                replayed = sum(replay.calls for replay in self._replays)
+                self._report(self._restless, may_warn=self._refusals > replayed + QUIET_REFUSALS)
         return None
+
+    def _stage(self, draft: _Draft | None, insists: bool, is_free: bool) -> Stage:
+        if not self._has_llvmlite or (draft and draft.obstacles):
+            return Stage.BLOCKED
+        if draft is None:
+            can_pay = self._budget.seconds >= budget.SCOUTING and (insists or self._budget.allows(2))
+            return Stage.SCOUT if can_pay else Stage.OVER_BUDGET
+        is_steady = draft.call == self._calls - 1 and not self._replays and self._calls <= 6  # a loop's usual start
+        draft.call = self._calls
+        can_pay = is_free or is_steady or self._budget.allows(1 if draft.signatures else 2)
+        return Stage.RECORD if can_pay else Stage.OVER_BUDGET
 
     def _changes(self, args: Any, kwargs: Any, guard: Guard) -> list[Source]:
         return list(dict.fromkeys(itertools.islice(guard.changes(args, kwargs), MAX_CHANGES)))
@@ -242,11 +249,11 @@ class Compiled(Wrapper):
             warnings.warn_explicit(message, CompileWarning, *place)
 
     def explain(self) -> Report:
-        """The kernels of each variant, and the reasons for any eager runs."""
+        """The fusions of each variant, and the reasons for any eager runs."""
         return Report([(replay.calls, replay.program) for replay in self._replays], dict(self._eager_runs))
 
     def profile(self, *args: Any, **kwargs: Any) -> Report:
-        """Makes one call, and returns `explain()` with the time that each kernel took in it."""
+        """Makes one call, and returns `explain()` with the time that each fusion took in it."""
         with self._lock:
             seconds: dict[Any, float] = {}
             replays = list(self._replays)

@@ -14,8 +14,8 @@ from ..._tensor import Tensor
 from ...core import run, state
 from ...core.arrays import CHUNK
 from ...core.modes import QUIET
-from ...optim.optimizer import Group, Optimizer, step_pack
-from ...optim.pack import Block, Pack, descend, row_runs
+from ...optim.optimizer import Group, Optimizer, advance, step_pack, update_rule
+from ...optim.pack import Chunk, Pack, descend, row_runs
 from ..ir import Kind, View, leaves
 from ..trace.stand_ins import Traced, Tracer
 from ..trace.tape import MAX_INSTRUCTIONS, Tape, Untraceable
@@ -178,10 +178,10 @@ class Recorder(Scout):
 
     def _step(self, _: Any, optimizer: Optimizer, group: Group, pack: Pack) -> None:
         """Traces the optimizer's own `descend`, with settings that can change later."""
-        settings = np.array(optimizer._tg_advance(group, pack.counts), float)
+        settings = np.array(advance(optimizer, group, pack), float)
         self.tape.register(settings, Kind.PORT)
         self.optimizer_steps.append(OptimizerStep(optimizer, group, pack, self.tape.view(settings), dict(group)))
-        tracer, update = Tracer(self.tape), type(optimizer)._tg_update
+        tracer, update = Tracer(self.tape), update_rule(optimizer)
         numbers = [Traced(tracer, settings[at, ...], weak=True) for at in range(len(settings))]
         try:
             for param, rows in _pieces(pack.params):
@@ -189,8 +189,8 @@ class Recorder(Scout):
                 scratch = np.empty(array.size, array.dtype)
                 self.tape.made(scratch)
                 buffers = {name: optimizer.state[param][name]._array[rows].reshape(-1) for name in pack.buffers}
-                block = Block([array], buffers, scratch, [scratch.reshape(array.shape)])
-                tracer.run(descend, update, block, [grad], *numbers)
+                chunk = Chunk([array], buffers, scratch, [scratch.reshape(array.shape)])
+                tracer.run(descend, update, chunk, [grad], *numbers)
                 tracer.undo(for_good=True)
         except Exception:
             tracer.roll_back()

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import collections
+import functools
 import struct
 from typing import Any
 
 from ..._tensor import Tensor
 from ..._tensor.lent_grads import ON_LOAN, own_grad
 from ...core import alias
+from ...optim.optimizer import advance, is_ready
 from ..ir import Buffer, leaves
 from ..passes.memory import Arena
 from ..runtime.program import Program
-from ..trace.stand_ins import generator_state, restore_generator
 from ..trace.tape import owner
 from .call_capture import Recording
-from .guards.guard import Guard
+from .guards.guard import GRAD, Guard
 from .results import Result, results_maker
 
 MISS = object()
@@ -54,20 +55,16 @@ class Replay:
         slow = {each for inst in instructions if inst.op == "numpy" for each in inst.detail.generators}
         fast = {inst.detail for inst in instructions if inst.op == "random"} - slow
         self.generators = list(slow)
-        self.fast_streams = [each._fast for each in fast]
+        self.fast_streams = [each.fast_stream for each in fast]
         name = guard.constant
         self.guard = guard.compiled(
             *(
-                f"{name(tensor)}._grad is {'' if grad is None else 'not '}None"
+                f"{name(tensor)}.{GRAD} is {'' if grad is None else 'not '}None"
                 for tensor, grad in recording.old_grads.items()
                 if tensor._requires_grad or type(tensor) is not Tensor or grad is not None or guard.reads_grads
             ),
             *(f"{name(module)}.training is {mode}" for module, mode in recording.old_modes.items()),
-            *(f"{name(step.pack)}.read_counts()" for step in recording.optimizer_steps),
-            *(
-                f"[*{name(step.optimizer)}._tg_buffers({name(step.group)})] == {list(step.pack.buffers)}"
-                for step in recording.optimizer_steps
-            ),
+            *(f"{name(functools.partial(is_ready, *step[:3]))}()" for step in recording.optimizer_steps),
         )
 
     def link(self) -> None:
@@ -123,15 +120,15 @@ class Replay:
     def _run(self) -> bool:
         """Runs the program. If it stops, no step is counted and the random state goes back."""
         for optimizer, group, pack, write, memory in self.optimizer_steps:
-            write(memory, 0, *optimizer._tg_advance(group, pack.counts))
-        generators = self.generators and [generator_state(each) for each in self.generators]
+            write(memory, 0, *advance(optimizer, group, pack))
+        generators = self.generators and [each.snapshot() for each in self.generators]
         streams = self.fast_streams and [each.state for each in self.fast_streams]
         if self.program.run():
             for _, _, pack, _, _ in self.optimizer_steps:
                 pack.store_counts()
             return True
         for generator, saved in zip(self.generators, generators):
-            restore_generator(generator, saved)
+            generator.restore(saved)
         for stream, saved in zip(self.fast_streams, streams):
             stream.state = saved
         return False

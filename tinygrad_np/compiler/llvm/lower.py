@@ -44,7 +44,7 @@ def _scatter_add(inst: Instruction) -> Function:
 
 def _random(inst: Instruction) -> Function:
     """Draws from NumPy's own generator, through the function pointer that it offers for this."""
-    f, interface = Function(1), inst.detail._fast.ctypes
+    f, interface = Function(1), inst.detail.fast_stream.ctypes
     draw = f.argument(ctypes.cast(interface.next_uint64, ctypes.c_void_p).value or 0)
     with f.loop(inst.outs[0].size) as at:
         word = f.value(f"call i64 {draw}(ptr {f.argument(interface.state_address)})")

@@ -41,15 +41,6 @@ def _snapshot(array: Values) -> Values:
     return array.copy() if array.flags.c_contiguous else np.stack([array, array], -1)[..., 0]
 
 
-def generator_state(generator: Generator) -> tuple[Any, ...]:
-    return generator._twister.get_state(legacy=False), generator._fast.state, generator._spare_normal
-
-
-def restore_generator(generator: Generator, state: tuple[Any, ...]) -> None:
-    generator._twister.set_state(state[0])
-    generator._fast.state, generator._spare_normal = state[1:]
-
-
 class Tracer:
     """Runs one kernel on stand-ins. They hold the real arrays, so the kernel really computes its result."""
 
@@ -255,7 +246,7 @@ class _TracedGenerator:
 
     def fast_words(self, count: int, dtype: np.dtype[Any]) -> Traced:
         tracer, generator = self._tracer, self._generator
-        tracer.streams.append((generator._fast, generator._fast.state))
+        tracer.streams.append((generator.fast_stream, generator.fast_stream.state))
         words = generator.fast_words(count, dtype)
         buffer = tracer.tape.made(words).buffer
         whole = View(buffer, 0, (buffer.size // 8,), (8,), np.dtype(np.uint64))

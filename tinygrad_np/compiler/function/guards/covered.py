@@ -20,6 +20,7 @@ from .... import _tensor, autograd, core, distributions, linalg, nn, ops, optim
 from ....compat import legacy
 from ....core import TensorBase, dtypes
 from ....core.devices import device
+from ....optim.pack import Packs
 from ....random import Generator
 from ..report import Place
 
@@ -105,12 +106,14 @@ EXPOSING = {"vars", "__dict__", "__reduce__", "__reduce_ex__", "__getstate__"}
 REFLECTING = EXPOSING | set("getattr setattr hasattr delattr dir attrgetter methodcaller format format_map".split())
 REFLECTING |= {"__getattribute__", "__getattr__", "__setattr__", "__delattr__"}
 FUNCTION_SETTINGS = ("__defaults__", "__kwdefaults__", *functools.WRAPPER_ASSIGNMENTS)  # none is in `__dict__`
+_fields: Any = TensorBase
+_COMMON_FIELDS = _fields._grad, _fields._hooks, _fields._view
 # These lead from any object to the interpreter's state, to a file, or to a tensor's memory and history.
 BACK_DOORS = {
     *"__globals__ __builtins__ __closure__ __code__ __subclasses__ __traceback__ gi_frame tofile dump ctypes".split(),
     *"__array_interface__ data_ptr grad_fn _version".split(),
     *TensorBase.__slots__,
-} - {"_grad", "_hooks", "_view"}  # users' own objects have such names, and guards check them on tensors
+} - {each.__name__ for each in _COMMON_FIELDS}  # users' own objects have such names, and guards check them on tensors
 
 # Objects
 
@@ -123,7 +126,7 @@ FIXED = {
     object, bool, type(None), type(...), type(NotImplemented), re.Pattern, np.ufunc, type(np.sum), dtypes.dtype,
     types.CodeType, types.GetSetDescriptorType, types.MemberDescriptorType, types.GenericAlias, types.UnionType,
     typing.TypeVar, type(vars(Place)["line"]), type(vars(abc.ABC)["_abc_impl"]),
-    Generator,  # kernels draw from it in a replay too
+    Generator, Packs,  # a replay draws from the one, and the other is only a cache
 }  # fmt: skip
 # These have no state but the attributes that are listed, which can't be set.
 HOLDERS: dict[type, tuple[str, ...]] = {

@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ...._tensor import Size, Tensor
-from ....core import dtypes, state
+from ....core import TensorBase, dtypes, state
 from ....core.dtypes import Values
 from ....nn import Module
 from ..report import PASS_TENSOR, Obstacle, Place
 from .covered import VALUES
+
+_fields: Any = TensorBase  # generated code spells these out, and this way it follows a rename
+ARRAY, GRAD, NODE, HOOKS = (each.__name__ for each in (_fields._array, _fields._grad, _fields._node, _fields._hooks))
+REQUIRES_GRAD = _fields._requires_grad.__name__
 
 Test = Callable[[Any, Any], "list[Tensor] | None"]  # from (args, kwargs) to the tensors to copy in, or None
 

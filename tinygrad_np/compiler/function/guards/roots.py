@@ -21,7 +21,7 @@ from ....nn import Module
 from ..report import FROM_NUMPY, Obstacle, Place
 from . import covered
 from .executed_lines import Watcher
-from .guard import Guard, Source
+from .guard import ARRAY, GRAD, NODE, Guard, Source
 from .used_names import Mentions
 from .walk import MAX_CHECKS, Walk
 
@@ -53,9 +53,9 @@ class _WalkFromCall(Walk):
     def start(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
         guard = self.guard
         guard.obstacles += self.mentions.obstacles
-        guard.reads_grads = self.reflects or not self.named.isdisjoint(("grad", "_grad"))
+        guard.reads_grads = self.reflects or not self.named.isdisjoint(("grad", GRAD))
         self.expect("state.grad_enabled", state.grad_enabled, Source("the grad mode"))
-        self.expect("dtypes._default", dtypes.get_default_dtype(), Source("the default dtype"))
+        self.expect("dtypes.get_default_dtype()", dtypes.get_default_dtype(), Source("the default dtype"))
         copied = self._argument("args", args, Source("args"), _parameter_names(function))
         copied += self._argument("kwargs", kwargs, Source("kwargs"))
         self.refer(function, Source(function.__name__ if type(function) is types.FunctionType else "self"))
@@ -88,7 +88,7 @@ class _WalkFromCall(Walk):
         add = self.guard.add
         if kind is Tensor and not (value.requires_grad and value.is_leaf):
             array, node = value._array, value._node
-            layout = f"(t := t._array).shape == {array.shape} and t.strides == {array.strides}"
+            layout = f"(t := t.{ARRAY}).shape == {array.shape} and t.strides == {array.strides}"
             add(
                 path,
                 f"type(t := {{0}}) is Tensor and t.requires_grad is {value.requires_grad} and {layout}"
@@ -97,8 +97,8 @@ class _WalkFromCall(Walk):
             )
             if node is not None:
                 asked = len(node.hooks or ()), not node.retained
-                add(f"{path}._node", f"(len({{0}}.hooks or ()), not {{0}}.retained) == {asked}", source)
-            self.expect(f"{path}._grad", value._grad, source.called("{}.grad"))
+                add(f"{path}.{NODE}", f"(len({{0}}.hooks or ()), not {{0}}.retained) == {asked}", source)
+            self.expect(f"{path}.{GRAD}", value._grad, source.called("{}.grad"))
             self.guard.arguments[path] = source
             return [(path, value), *self._argument(f"{path}.__dict__", vars(value), source.called("vars({})"))]
         if kind not in (list, dict) and not (issubclass(kind, tuple) and not kind.__dictoffset__):

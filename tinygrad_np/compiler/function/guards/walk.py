@@ -15,17 +15,16 @@ import numpy as np
 from ...._tensor import Size, Tensor
 from ....core import Op
 from ....nn import Module
-from ....nn.modules.stateless import Stateless
+from ....nn.modules.anatomy import anatomy
 from ....optim import Optimizer
 from ..report import MOVE_OUT, PASS_VALUES, Obstacle
 from . import covered
 from .covered import FIXED, VALUES, Origin, origin
 from .executed_lines import Key, Watcher
-from .guard import Guard, Source
+from .guard import ARRAY, HOOKS, NODE, REQUIRES_GRAD, Guard, Source
 from .used_names import Mentions, attributes_in, globals_in
 
 MAX_CHECKS, MAX_ARRAY_BYTES = 20_000, 2**20
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_hooks")
 _READ_AT_REPLAY = (Optimizer.step.__code__, Optimizer.zero_grad.__code__)  # what these read of a group's settings
 
 
@@ -43,10 +42,6 @@ def _functions_in(member: Any) -> list[types.FunctionType]:
     """The functions that a member of a class is made of."""
     parts = [getattr(member, name) for name in covered.HOLDERS.get(type(member), ())] or [member]
     return [each for each in parts if type(each) is types.FunctionType]
-
-
-def _names_of(value: Any, owner: Any) -> set[str]:
-    return {name for name, each in vars(owner).items() if each is value}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -199,14 +194,14 @@ class Walk:
         name, kind = self.name(tensor), type(tensor)
         self._memory(tensor, source)
         self.refer(kind, Source(kind.__name__))
-        self.expect(f"{name}._requires_grad", tensor._requires_grad, source.called("{}.requires_grad"))
+        self.expect(f"{name}.{REQUIRES_GRAD}", tensor._requires_grad, source.called("{}.requires_grad"))
         if tensor.requires_grad or kind is not Tensor:
-            self.guard.add(f"{name}._node", f"{{0}} is {self.name(tensor._node)}", source)
-            self.expect(f"{name}._hooks", tensor._hooks, source.called("the hooks of {}"))
+            self.guard.add(f"{name}.{NODE}", f"{{0}} is {self.name(tensor._node)}", source)
+            self.expect(f"{name}.{HOOKS}", tensor._hooks, source.called("the hooks of {}"))
         self._attributes(tensor, self.named, source, self.reflects)
 
     def _memory(self, tensor: Tensor, source: Source) -> None:
-        subject = f"{self.name(tensor)}._array"
+        subject = f"{self.name(tensor)}.{ARRAY}"
         if subject not in self.guard.checks:
             self.guard.tensors.append(tensor)
             self.guard.add(subject, f"{{0}} is {self.name(tensor._array)}", source.called("{}.data"))
@@ -350,21 +345,19 @@ class Walk:
 
     def _module(self, module: Module, source: Source) -> set[str]:
         """The attributes to check. Its mode is not among them."""
-        wanted = self.named_anywhere.union(*module._tg_names.values(), vars(module) if self.reflects else ())
-        wanted |= set(module._tg_settings) if issubclass(type(module), Stateless) else set()
+        looked_up, children, empty_hooks, bookkeeping = anatomy(module)
+        wanted = self.named_anywhere.union(looked_up, vars(module) if self.reflects else ())
         if "training" in wanted:
             self.guard.modules.append(module)
-        if len(children := module._tg_names["module"]) > 1:
+        if len(children) > 1:
             self.guard.add(self.name(children), self._same_keys(children), source.called("the order of {}"))
-        unhooked = {name for name in _HOOKS if not vars(module).get(name, True)}
-        for name in sorted(unhooked):  # the usual case, in the shortest check
+        for name in empty_hooks:  # the usual case, in the shortest check
             self.guard.add(f"{self.name(module)}.{name}", "not {0}", source.called("the hooks of {}"))
-        return wanted - _names_of(module._tg_names, module) - unhooked - {"training"}
+        return wanted - {bookkeeping, *empty_hooks, "training"}
 
     def _optimizer(self, optimizer: Optimizer, source: Source) -> set[str]:
         """The attributes to check. A replay reads the groups' settings anew, unless other code may have read them."""
         name, wanted = self.name(optimizer), self.named_anywhere | (vars(optimizer).keys() if self.reflects else set())
-        wanted -= _names_of(optimizer._tg_packs, optimizer)  # a cache
         others = [code for code in self.watcher.trusted.values() if code not in _READ_AT_REPLAY]
         if (
             "param_groups" in self.named
