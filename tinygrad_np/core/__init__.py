@@ -1,4 +1,7 @@
-"""Autograd itself. Read in this order: tensor, op, graph, backward, accumulate; and then views."""
+"""Autograd itself, which docs/autograd.md builds in miniature.
+
+Read in this order: tensor, dispatch, op, plan, graph, backward, accumulate; and then views. The rest is support.
+"""
 
 from .dispatch import Array, is_eager
 from .graph import Constant, Node, identity

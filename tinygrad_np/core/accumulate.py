@@ -60,12 +60,12 @@ class Accumulator:
     def __init__(self, run: Kernel, create_graph: bool) -> None:
         self.run, self.create_graph = run, create_graph
         self.sums: dict[Target, Array] = {}
-        self.owned: set[Target] = set()  # those whose sum is in such memory
+        self.owned: set[Target] = set()  # those whose sum nothing else can see
         self.queue: list[tuple[int, Node]] = []  # a heap of the nodes that have a sum, newest first
 
     def add(self, target: Any, grad: Array, is_new: bool = False) -> None:
         """`is_new` says that a rule has just computed `grad`, which spares a leaf the copy that it needs otherwise."""
-        like, so_far = target, self.sums.get(target)
+        like, so_far = target, self.sums.get(target)  # `like` has the shape and dtype that the sum must have
         if not isinstance(target, Node):
             like = target._array
         elif so_far is None:

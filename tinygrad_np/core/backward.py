@@ -37,6 +37,7 @@ class BackwardPass:
         self._last_uses: list[tuple[Target, int]] | None = None
 
     def propagate(self, roots: list[Target], seeds: list[Tensor], inputs: list[Target] | None) -> None:
+        """Starts from `seeds`, the gradients of `roots`. Results go to `.grad`, or for `inputs` to `captured`."""
         if inputs is not None:
             self.captured, self.wanted = dict.fromkeys(inputs), leading_to(inputs, roots)
         for root, seed in zip(roots, seeds):
@@ -47,7 +48,7 @@ class BackwardPass:
             grad = self.take(node)
             if grad is not None and not (self.wanted and self.wanted.isdisjoint(node.sources)):
                 node.backward(grad, self)
-        self.finish_leaves(self.grads.sums)
+        self.finish_leaves(self.grads.sums)  # each node's sum has been taken out, so only the leaves' remain
 
     def take(self, node: Node) -> Array:
         """The finished gradient of a node, after its hooks; None if it got none."""
@@ -64,6 +65,7 @@ class BackwardPass:
         return grad
 
     def finish_leaves(self, leaves: dict[Any, Array]) -> None:
+        """Hands each leaf its gradient, after its hooks, in memory that nothing else sees."""
         for leaf, grad in leaves.items():
             if leaf._hooks:
                 result = self.private_copy(self.call_hooks(leaf._hooks.values(), grad))
@@ -105,6 +107,7 @@ class BackwardPass:
         return grad
 
     def _leaves_complete_before(self, node: Node) -> dict[Any, Array]:
+        """Takes out the sums of the leaves to which neither `node` nor an older one will add."""
         if self._last_uses is None:  # each leaf, with the order of the last node that sends to it
             ahead = nodes_below([node, *(each for _, each in self.grads.queue)])
             orders = {leaf: each.order for each in ahead for leaf in each.sources if is_tensor(leaf)}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Target: TypeAlias = "Node | Tensor"  # where a gradient goes: the node that made a tensor, or a leaf
 Saved = tuple[int, Array, list[int], int]  # a position among the values, the array, its version counter, its version
-next_order = itertools.count(0, -1).__next__
+next_order = itertools.count(0, -1).__next__  # downwards, since a heap pops the lowest and backward wants the newest
 
 
 def identity(g: Array) -> Array:
@@ -36,7 +36,7 @@ class Constant(NamedTuple):
 
 
 class Node:
-    """It points only at older nodes and never at its result, so the graph has no cycles."""
+    """One application of an op. It points only at older nodes and never at its result, so there are no cycles."""
 
     __slots__ = ("plan", "inputs", "saved", "kept", "shape", "dtype", "order", "hooks", "retained", "__weakref__")
 
@@ -62,17 +62,24 @@ class Node:
     def backward(self, g: Array, engine: BackwardPass) -> None:
         """The chain rule: from `g`, the gradient of the result, finds that of each input and sends it there."""
         plan, values = self.plan, self.values(g, engine.create_graph)
-        for position, rule, pick in plan.rules:
-            if engine.wanted is None or self.inputs[position] in engine.wanted:
-                grad = g if rule is identity else engine.run(rule, *pick(values))
-                engine.grads.add(self.inputs[position], grad, grad is not g)
-        if plan.joint:
-            rule, pick = plan.joint
-            self.send_all(engine.run(rule, *pick(values)), engine)
-        if (self.saved or plan.reads_operand) and not engine.retain_graph:  # PyTorch frees a number as well
+        try:
+            for position, rule, pick in plan.rules:
+                if engine.wanted is None or self.inputs[position] in engine.wanted:
+                    grad = g if rule is identity else engine.run(rule, *pick(values))
+                    engine.grads.add(self.inputs[position], grad, grad is not g)
+            if plan.joint:
+                rule, pick = plan.joint
+                self.send_all(engine.run(rule, *pick(values)), engine)
+        except Exception as error:
+            runs_on = ", whose rules get Tensors under create_graph" if engine.create_graph else ""
+            error.add_note(f"In the backward of {self.op.name}{runs_on}.")
+            raise
+        # As in PyTorch, a second pass fails if a rule reads an operand, even one that is a plain number.
+        if (self.saved or plan.reads_operand) and not engine.retain_graph:
             self.saved, self.kept = None, ()
 
     def send_all(self, grads: Sequence[Array], engine: BackwardPass) -> None:
+        """Sends on what a joint rule gave: a gradient or None for each argument."""
         for at in self.plan.edges:
             if grads[at] is not None and (engine.wanted is None or self.inputs[at] in engine.wanted):
                 engine.grads.add(self.inputs[at], grads[at])
@@ -82,6 +89,7 @@ class Node:
         if self.saved is None:
             raise self.freed_error()
         inputs = self.inputs
+        # Each tensor's place starts out with its source, which for `out` is this node. The saved ones are then put in.
         values = [*inputs, self, *self.kept, inputs[0].shape if self.plan.reads_shape else None, g]
         for position, array, counter, version in self.saved:
             if counter[0] != version:
@@ -108,7 +116,10 @@ class Node:
 def record(
     plan: Plan, args: tuple[Any, ...], result: Tensor, kept: tuple[Any, ...] = (), node: Node | None = None
 ) -> Node:
-    """The node for a result. As `Node.__init__`, this would add 4% to a small op."""
+    """Fills in the node for a result: a new one, or `node`, by which a custom Function brings its subclass.
+
+    It is no `Node.__init__`, since that call would add 4% to a small op.
+    """
     node = node or Node()
     node.plan, node.kept, node.order = plan, kept, next_order()
     node.shape, node.dtype = result._array.shape, result._array.dtype

@@ -24,7 +24,7 @@ class ThreadState(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
         self.listeners: tuple[Callable[..., None], ...] = ()  # each gets (op, args, result) for every op applied
-        self.runner: Callable[[], Any] = QUIET.copy  # gives the object whose `run` calls a kernel
+        self.runner: Callable[[], Any] = QUIET.copy  # its result's `run` calls a kernel; the compiler swaps it
 
 
 state = ThreadState()

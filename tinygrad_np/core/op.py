@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from .dispatch import Array, Kernel, is_eager
 from .graph import record
 from .modes import state
-from .plan import Plan
+from .plan import Plan, check_names
 from .tensor import TensorBase, is_tensor, wrap
 from .views import tie_to_base
 
@@ -25,6 +25,7 @@ class Op:
     any of the forward's parameters, `g` (the result's gradient), `out`, `shape` (of the first input), and the
     intermediates in `keeps`, which the forward returns after its result. `joint` is one rule that returns a gradient
     for every argument. The backward pass undoes broadcasting and casts. `grad_fn` is PyTorch's name for the node.
+    `is_view` says that the result shows the memory of the first input.
     """
 
     def __init__(
@@ -42,6 +43,8 @@ class Op:
         self.name, self.forward, self.rules, self.joint = name, forward, rules, joint
         self.keeps, self.is_view = keeps, is_view
         self.grad_fn = grad_fn or "".join(word.capitalize() for word in name.split("_")) + "Backward0"
+        check_names(self)
+        # plan(*needs_input_grad), with a bool for each argument, gives the Plan for such a call.
         self.plan = functools.lru_cache(maxsize=64)(functools.partial(Plan, self))
 
     @functools.cache  # noqa: B019 (ops live as long as the program)
@@ -62,7 +65,7 @@ def apply(op: Op, *args: Any, keep_in: list[Any] | None = None) -> Tensor:
     """Runs `op` on the arrays in `args`, and records it if an input needs a gradient. `keep_in` gets what it keeps."""
     arrays, needs_input_grad = unwrap(args)
     try:
-        out, kept = state.runner().run(op.forward, *arrays), ()
+        out, kept = state.runner().run(op.forward, *arrays), ()  # `modes.run`, with one call less
     except (ValueError, TypeError) as error:
         operands = ", ".join(f"{each.dtype}{list(each.shape)}" for each in arrays if is_eager(each))
         raise RuntimeError(f"{op.name}({operands}): {error}") from None

@@ -25,11 +25,12 @@ class TensorBase:
     _version_counter: list[int]  # one number, shared by all aliases: how often this memory was written to
     _requires_grad: bool
     _node: Node | None  # the op that made this tensor; None for a leaf
-    _view: ViewInfo | None
+    _view: ViewInfo | None  # None unless this is a view of another tensor
     _grad: Tensor | None
     _hooks: dict[object, Callable[[Tensor], Tensor | None]] | None  # a leaf's; other tensors keep them on their node
 
     def __init_subclass__(cls) -> None:
+        """Notes `Tensor` for `wrap`. It can't be imported here, since its methods import the core."""
         global _tensor_class
         if TensorBase in cls.__bases__:
             _tensor_class = cls  # type: ignore[assignment]

@@ -26,7 +26,8 @@ class ViewInfo:
         parent = source._view
         self.base: Tensor = parent.base if parent else source
         self.chain: ViewChain = (parent.chain if parent else (), op, args)
-        self.base_node = self.base._node
+        self.base_node = self.base._node  # as it was when the view's history was built
+        # A view that was taken under `no_grad` never gets a history.
         self.tracked: bool = state.grad_enabled and (parent is None or parent.tracked)
 
     def refresh(self, view: TensorBase) -> None:
