@@ -20,7 +20,8 @@ stress: $(VENV)/.installed
 # The oldest dependencies that pyproject.toml allows, and no extras.
 oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
-	$(VENV)-oldest/bin/python -m pip install -q -e . numpy==2.1.0 scipy==1.14.1 graphviz==0.20 pytest hypothesis
+	$(VENV)-oldest/bin/python -m pip install -q -e . numpy==2.1.0 scipy==1.14.1 graphviz==0.20 threadpoolctl==3.5.0 \
+		pytest hypothesis
 	$(VENV)-oldest/bin/python -m pytest -q -m "not extras"
 
 # Another processor has another BLAS and other generated code. This emulates one, on Debian 12 for x86-64.

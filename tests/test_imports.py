@@ -47,4 +47,4 @@ def test_imports_point_down(path):
 def test_importing_loads_no_heavy_library(tmp_path):
     loaded = python("import sys, tinygrad_np; print(*sys.modules)", tmp_path).split()
     assert "numpy" in loaded
-    assert not {"scipy", "graphviz", "pygraphviz", "matplotlib", "llvmlite", "torch"} & set(loaded)
+    assert not {"scipy", "threadpoolctl", "graphviz", "pygraphviz", "matplotlib", "llvmlite", "torch"} & set(loaded)

@@ -33,6 +33,8 @@ def test_deep_import_paths_give_the_same_objects(tmp_path):
     nn.modules.batchnorm.BatchNorm1d nn.modules.conv.Conv2d nn.modules.dropout.Dropout nn.modules.loss.MSELoss
     nn.modules.activation.MultiheadAttention nn.modules.normalization.LayerNorm nn.utils.clip_grad.clip_grad_norm_
     nn.utils.rnn.pad_sequence autograd.function.Function autograd.variable.Variable autograd.grad_mode.no_grad
+    autograd.gradcheck.gradcheck autograd.gradcheck.GradcheckError autograd.function.once_differentiable
+    autograd.functional.jacobian autograd.anomaly_mode.detect_anomaly utils.hooks.RemovableHandle
     distributions.kl.kl_divergence cuda.amp.autocast backends.cudnn.benchmark linalg.norm testing.assert_close"""
     imports = "\n".join("from torch.{} import {}".format(*path.rsplit(".", 1)) for path in paths.split())
     done = run(tmp_path, f"{imports}\nimport tinygrad_np as t\nprint(AdamW is t.optim.AdamW, Conv2d is t.nn.Conv2d)")
@@ -45,8 +47,9 @@ import torch
 from torch import nn
 print(isinstance(nn.BatchNorm2d(1), nn.modules.batchnorm._BatchNorm), issubclass(nn.Conv2d, nn.modules.conv._ConvNd))
 print(nn.modules.activation.MultiheadAttention is nn.MultiheadAttention, torch.optim.adamw.AdamW is torch.optim.AdamW)
+print(callable(torch.autograd.gradcheck), torch.autograd.function.Function is torch.autograd.Function)
 """
-    assert run(tmp_path, source).stdout == "True True\nTrue True\n"
+    assert run(tmp_path, source).stdout == "True True\n" * 3
 
 
 @pytest.mark.parametrize(

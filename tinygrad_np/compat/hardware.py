@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import numbers
 import os
 import sys
 from types import ModuleType
@@ -39,18 +40,21 @@ def _needs_gpu(*args: Any, **kwargs: Any) -> None:
 
 
 def get_num_threads() -> int:
-    """The most threads that a compiled step uses: by default, as many as NumPy's matrix products."""
+    """The most threads that a matrix product or a compiled step uses: by default, one for each core."""
     limits = (_threads, *(os.environ.get(name) for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")))
     usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return next((int(each) for each in limits if each and str(each).isdigit() and int(each)), usable)
 
 
 def set_num_threads(count: int, /) -> None:
-    """Limits the threads of steps that are compiled afterwards. OPENBLAS_NUM_THREADS limits eager mode too."""
+    """Limits the threads of matrix products and linear algebra, and of steps that are compiled afterwards."""
+    import threadpoolctl
+
     global _threads
-    if count < 1:
-        raise RuntimeError(f"set_num_threads expects a positive integer, got {count}")
-    _threads = count
+    if not isinstance(count, numbers.Integral) or count < 1:
+        raise RuntimeError(f"set_num_threads expects a positive integer, got {count!r}")
+    _threads = int(count)
+    threadpoolctl.threadpool_limits(_threads, "blas")
 
 
 def set_float32_matmul_precision(precision: str) -> None:

@@ -3,11 +3,15 @@
 import importlib
 import sys
 from types import ModuleType
+from typing import Any
 
 _PACKAGE = __name__.partition(".")[0]
 _MOVED = {
     "dtypes": "core.dtypes", "devices": "core.devices", "engine": "core.differentiate", "_methods": "_tensor.methods",
     "printing": "_tensor.printing", "compiler.compiled": "compiler.function.compiled",
+    "numpy_interop": "_tensor.numpy_interop", "core.tensor_base": "core.tensor", "autograd.legacy": "compat.legacy",
+    "autograd.comparison": "autograd.gradcheck.comparison", "autograd.numerical": "autograd.gradcheck.numerical",
+    "compiler.report": "compiler.function.report", "compiler.watch": "compiler.function.report",
     "ops.pointwise": "ops.elementwise.unary", "ops.matrices": "ops.movement.diagonals", "ops.sampling": "ops.random",
     "ops.products": "ops.matmul", "ops.contraction": "ops.matmul",
     "ops.sorting": "ops.sort_search", "ops.searching": "ops.sort_search",
@@ -24,4 +28,12 @@ class _Moved(ModuleType):
         return getattr(importlib.import_module(f"{_PACKAGE}.{_MOVED[self.__name__.partition('.')[2]]}"), name)
 
 
+class _Obstacle:
+    """In the report of a compiled function. It had no remedy between its reason and its place."""
+
+    def __new__(cls, reason: str, place: object) -> Any:
+        return importlib.import_module(f"{_PACKAGE}.compiler.function.report").Obstacle(reason, place=place)
+
+
 sys.modules.update({f"{_PACKAGE}.{old}": _Moved(f"{_PACKAGE}.{old}") for old in _MOVED})
+vars(sys.modules[f"{_PACKAGE}.compiler.watch"])["Obstacle"] = _Obstacle

@@ -87,7 +87,7 @@ def _check_model(model: Module, inputs: Any, tolerances: Tolerances, fast: bool,
     args, kwargs = _in_float64(arguments(tuple(inputs) if isinstance(inputs, list) else inputs, twin))
     given = {f"input {at}": x for at, x in enumerate(tensors_in(args))}
     given |= {f"input {name}": x for name, x in kwargs.items() if is_tensor(x)}
-    tracked = {name: x for name, x in given.items() if x.isfinite().all()}  # a mask of -inf has no slope
+    tracked = {name: x for name, x in given.items() if x.isfinite().all()}  # a mask of -inf has no derivative
     tracked |= dict(twin.named_parameters())
     tracked = {name: x.requires_grad_() for name, x in tracked.items() if x.is_floating_point()}
     if not tracked:

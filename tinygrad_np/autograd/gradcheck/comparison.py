@@ -73,10 +73,10 @@ def compare_jacobians(call: Callable[[], Any], tracked: dict[str, Tensor], withi
     )
     findings = {}
     for column, (name, x) in enumerate(tracked.items()):
-        slopes = _pieces(central_differences(evaluate, x._array, np.full(x.shape, within.eps)), outputs)
+        estimates = _pieces(central_differences(evaluate, x._array, np.full(x.shape, within.eps)), outputs)
         problems, worst_pairs = [], [(False, -1.0, 0.0, 0.0)]
         for row, (which, out) in enumerate(outputs.items()):
-            got, numerical = analytic[row][column], slopes[row]
+            got, numerical = analytic[row][column], estimates[row]
             if got.size == 0:
                 continue
             wrong = ~np.isclose(got, numerical, within.rtol, within.atol)
@@ -97,7 +97,7 @@ def compare_jacobians(call: Callable[[], Any], tracked: dict[str, Tensor], withi
 
 
 def compare_projections(call: Callable[[], Any], tracked: dict[str, Tensor], within: Tolerances) -> dict[str, Finding]:
-    """Adds up the outputs with random signs, and checks that sum's slope along random directions in each input."""
+    """Adds up the outputs with random signs, and checks that sum's derivative along random directions in each input."""
     outputs, evaluate = _checked_outputs(call)
     generator = np.random.default_rng(0)  # its own, so that a check is repeatable and leaves the user's stream alone
 
@@ -115,18 +115,18 @@ def compare_projections(call: Callable[[], Any], tracked: dict[str, Tensor], wit
     findings = {}
     for (name, x), analytic, again in zip(tracked.items(), gradients(), gradients()):
 
-        def slopes(direction: Values, x: Tensor = x, analytic: Values = analytic) -> tuple[float, float]:
+        def both_ways(direction: Values, x: Tensor = x, analytic: Values = analytic) -> tuple[float, float]:
             numerical = directional_difference(evaluate, x._array, direction, within.eps)
             with np.errstate(all="ignore"):
                 return float(np.sum(analytic * direction, where=direction != 0)), float(weights @ numerical)
 
         directions = [signs(x.shape) for _ in range(DIRECTIONS)]
-        trials = sorted(zip(map(slopes, directions), directions), key=lambda trial: _error(*trial[0]))
+        trials = sorted(zip(map(both_ways, directions), directions), key=lambda trial: _error(*trial[0]))
         pair, direction = trials[DIRECTIONS // 2]
         problems = []
         allowed = within.atol + within.rtol * np.linalg.norm(analytic)  # the norm is a projection's typical size
         if not abs(pair[0] - pair[1]) <= allowed < np.inf:
-            element, (got, numerical) = _narrowed(slopes, direction)
+            element, (got, numerical) = _narrowed(both_ways, direction)
             problems.append(
                 f"Jacobian mismatch with respect to {name}, for a random projection of the outputs. "
                 f"At input element {element}: analytic {got:.8g}, numerical {numerical:.8g}"
@@ -138,9 +138,9 @@ def compare_projections(call: Callable[[], Any], tracked: dict[str, Tensor], wit
 
 
 def _narrowed(
-    slopes: Callable[[Values], tuple[float, float]], direction: Values
+    both_ways: Callable[[Values], tuple[float, float]], direction: Values
 ) -> tuple[tuple[int, ...], tuple[float, float]]:
-    """An element that is to blame for a wrong slope along `direction`, by keeping the worse half each time."""
+    """An element that is to blame for a wrong derivative along `direction`, by keeping the worse half each time."""
 
     def part(span: range) -> Values:
         kept = np.zeros(direction.size)
@@ -149,5 +149,5 @@ def _narrowed(
 
     span = range(direction.size)
     while len(span) > 1:
-        span = max(span[: len(span) // 2], span[len(span) // 2 :], key=lambda half: _error(*slopes(part(half))))
-    return _position(span.start, direction.shape), slopes(np.abs(part(span)))
+        span = max(span[: len(span) // 2], span[len(span) // 2 :], key=lambda half: _error(*both_ways(part(half))))
+    return _position(span.start, direction.shape), both_ways(np.abs(part(span)))

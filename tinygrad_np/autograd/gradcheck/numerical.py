@@ -22,7 +22,7 @@ def _require_movable(x: Values) -> None:
 
 
 def directional_difference(evaluate: Callable[[], Values], x: Values, direction: Values, eps: float) -> Values:
-    """The slope along `direction`. It moves `x` a distance of `eps` both ways, in place, and puts it back."""
+    """The derivative along `direction`. It moves `x` a distance of `eps` both ways, in place, and puts it back."""
     _require_movable(x)
     centre, step = x.copy(), eps / max(float(np.linalg.norm(direction)), 1)
     try:
@@ -39,7 +39,7 @@ def directional_difference(evaluate: Callable[[], Values], x: Values, direction:
 def central_differences(evaluate: Callable[[], Values], x: Values, steps: Values) -> Values:
     """Moves each element of `x` both ways, in place, and puts it back. The result's shape is output + input."""
     _require_movable(x)
-    slopes = np.empty(evaluate().shape + x.shape)
+    jacobian = np.empty(evaluate().shape + x.shape)
     for at in np.ndindex(x.shape):
         centre = x[at]
         try:
@@ -50,8 +50,8 @@ def central_differences(evaluate: Callable[[], Values], x: Values, steps: Values
         finally:
             x[at] = centre
         with np.errstate(all="ignore"):
-            slopes[..., *at] = (above - below) / (right - left)  # the step as rounded, not as asked for
-    return slopes
+            jacobian[..., *at] = (above - below) / (right - left)  # the step as rounded, not as asked for
+    return jacobian
 
 
 def numerical_gradient(f: Callable[[Any], Any], x: Any, eps: float | None = None) -> Any:
@@ -64,5 +64,5 @@ def numerical_gradient(f: Callable[[Any], Any], x: Any, eps: float | None = None
     if not isinstance(array, np.ndarray) or array.dtype.kind != "f":
         raise TypeError("numerical_gradient() expects a floating-point Tensor or ndarray")
     steps = np.finfo(array.dtype).eps ** (1 / 3) * np.maximum(abs(array), 1) if eps is None else np.full(x.shape, eps)
-    slopes = central_differences(lambda: values_of(f(x)), array, steps).astype(array.dtype)
-    return wrap(slopes) if is_tensor(x) else slopes
+    jacobian = central_differences(lambda: values_of(f(x)), array, steps).astype(array.dtype)
+    return wrap(jacobian) if is_tensor(x) else jacobian
