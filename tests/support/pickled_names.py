@@ -56,10 +56,10 @@ if __name__ == "__main__":
     for path in public_paths():
         with contextlib.suppress(pickle.PicklingError, TypeError, AttributeError):  # not all of them could be pickled
             each = find(path)
-            if each.__module__.startswith("tinygrad_np") and each.__qualname__ and pickle.dumps(each):
-                # A bound method is pickled as its owner and its name. A missing `forward` does nothing but raise.
-                if not hasattr(each, "__self__") and each is not tg.nn.Module.forward:
-                    names.setdefault(f"{each.__module__} {each.__qualname__}", path)
+            # A bound method is pickled as its owner and its name. A missing `forward` does nothing but raise.
+            is_named = not hasattr(each, "__self__") and each is not tg.nn.Module.forward
+            if is_named and each.__module__.startswith("tinygrad_np") and pickle.dumps(each):
+                names.setdefault(f"{each.__module__} {each.__qualname__}", path)
     with contextlib.redirect_stdout(None):
         pickled = {name: pickle.dumps(each).hex() for name, each in values().items()}
     print(json.dumps({"names": names, "values": pickled}, indent=0))

@@ -45,13 +45,9 @@ _mode = _Mode()
 _sites: weakref.WeakKeyDictionary[Node, _Site] = weakref.WeakKeyDictionary()
 
 
-def _any_nan(array: Any) -> bool:
-    return bool(np.isnan(array).any())
-
-
 def _has_nan(value: Any) -> bool:
     value = value._array if is_tensor(value) else value
-    return isinstance(value, float | np.floating | np.ndarray) and run(_any_nan, value)
+    return isinstance(value, float | np.floating | np.ndarray) and run(lambda x: bool(np.isnan(x).any()), value)
 
 
 def _user_frames() -> Iterator[tuple[int, tuple[str, int, str, None]]]:
@@ -161,15 +157,6 @@ def is_anomaly_enabled() -> bool:
     return next_pass.kind is _CheckingPass
 
 
-def _switch(enabled: bool, check_nan: bool) -> tuple[bool, bool]:
-    """Sets the mode, and returns the old one."""
-    previous = is_anomaly_enabled(), _mode.check_nan
-    others = tuple(listener for listener in state.listeners if listener is not _note_site)
-    state.listeners = (*others, _note_site) if enabled else others
-    next_pass.kind, _mode.check_nan = _CheckingPass if enabled else BackwardPass, check_nan
-    return previous
-
-
 @contextlib.contextmanager
 def detect_anomaly(check_nan: bool = True) -> Iterator[None]:
     """Within this block or decorated function, names the op that first makes a NaN, and the line that called it.
@@ -185,10 +172,13 @@ class set_detect_anomaly:
     """Switches `detect_anomaly` on or off at once. As a context, it puts the old mode back afterwards."""
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        self.previous = _switch(mode, check_nan)
+        self.previous = is_anomaly_enabled(), _mode.check_nan
+        others = tuple(listener for listener in state.listeners if listener is not _note_site)
+        state.listeners = (*others, _note_site) if mode else others
+        next_pass.kind, _mode.check_nan = _CheckingPass if mode else BackwardPass, check_nan
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        _switch(*self.previous)
+        set_detect_anomaly(*self.previous)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
@@ -14,21 +15,35 @@ from .._tensor import Tensor
 from ..autograd.models import float_dtype
 from ..core.dtypes import Values
 from ..ops.creation import zeros
-from ..optim import Optimizer
+from ..optim import Optimizer, lr_scheduler
 from ..optim.lr_scheduler import LRScheduler
 from ..random import Generator, get_rng_state, set_rng_state
+from ..serialization import save
 from ..train.arguments import as_count, resolve
 from ..train.arrays import Rows, as_array, check_rows, read_table
 from ..train.callbacks import as_callbacks
+from ..train.checkpoint import load_versioned, plain
 from ..train.history import Path
 from ..train.objective import LOSSES
-from ..train.optimizers import optimizer_for
+from ..train.optimizers import OPTIMIZERS, optimizer_for
 from ..train.tables import Columns, column_names, remember_columns
 from ..train.tally import Metric, listed
-from . import saving
-from .labels import distinct_labels, holds_probabilities, positions
 from .layers import Layer, build, check_next, widths
-from .tasks import Classification, Regression, Task, classifies, task_for
+from .tasks import (
+    Classification,
+    Regression,
+    Task,
+    classifies,
+    distinct_labels,
+    holds_probabilities,
+    positions,
+    task_for,
+)
+
+FORMAT, VERSION = "tinygrad_np.mlp", 1
+_LAYERS = {each.__name__: each for each in get_args(Layer)}
+_TASKS: dict[str, Any] = {each.__name__: each for each in (Classification, Regression)}
+_SCHEDULERS = {name: getattr(lr_scheduler, name) for name in lr_scheduler.__all__}
 
 
 class MultilayerPerceptron:
@@ -214,14 +229,67 @@ class MultilayerPerceptron:
 
     def save(self, path: Path) -> None:
         """Writes the model as plain data, which loads without running any code."""
-        saving.write(self, path)
+        state = {
+            "format": FORMAT,
+            "version": VERSION,
+            "layers": [(type(layer).__name__, vars(layer)) for layer in self.layers],
+            "weights": self.network.state_dict(),
+            "seed": self.seed,
+            "random_state": self._random_state,
+            "columns": self.columns,
+            "task": self._task and (type(self._task).__name__, self._task.settings),
+            "loss": self.loss,
+            "metrics": [each for each in self.metrics if isinstance(each, str)],
+            "training": _training_state(self.optimizer, self.scheduler),
+            "history": (self.history, vars(self.history)),
+        }
+        save(plain(state), path)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """The model that `save` wrote, ready to predict and to train on."""
-        mlp = cls(seed=0)
-        saving.read_into(mlp, path)
+        mlp, saved = cls(seed=0), load_versioned(path, FORMAT, VERSION, "MultilayerPerceptron.save")
+        try:
+            mlp._restore(saved)
+        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            raise ValueError(f"{path} is not a whole model ({type(error).__name__}: {error})") from error
         return mlp
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        for kind, settings in saved["layers"]:
+            self.add(_LAYERS[kind](**settings))
+        weights = saved["weights"].values()
+        held = sum(each.numel() for each in weights if each.is_contiguous())
+        if (needed := sum(a * b for a, b in itertools.pairwise(widths(self.layers)))) > held:
+            raise ValueError(f"its layers claim {needed} weights, but it holds {held}")
+        vars(self).update({key: saved[key] for key in ("seed", "columns", "loss", "metrics")})
+        self.network.to(next(iter(weights)).dtype).load_state_dict(saved["weights"])
+        remember_columns(self.network, Columns(self.columns))
+        self._random_state = saved["random_state"]
+        curves, notes = saved["history"]
+        self.history.update(curves)
+        self.history.seconds, self.history.stopped = notes.get("seconds", 0.0), notes.get("stopped")
+        if saved["task"]:
+            kind, settings = saved["task"]
+            self._task = _TASKS[kind](self.loss, self.network, **settings)
+        if saved["training"]:
+            (kind, state), schedule = saved["training"]
+            optimizer = self.optimizer = OPTIMIZERS[kind](self.network.parameters())
+            optimizer.load_state_dict(state)
+            optimizer.defaults = {name: optimizer.param_groups[0][name] for name in optimizer.defaults}
+            if schedule:
+                kind, state = schedule
+                self.scheduler = object.__new__(_SCHEDULERS[kind])  # its state holds all that `__init__` would set
+                vars(self.scheduler).update(state, optimizer=optimizer)
+
+
+def _training_state(optimizer: Any, scheduler: Any) -> Any:
+    """None if either holds code, which a file can't: then the loaded model asks to be compiled again."""
+    if type(optimizer) not in OPTIMIZERS.values():
+        return None
+    if scheduler and (type(scheduler) not in _SCHEDULERS.values() or any(map(vars(scheduler).get, scheduler._tg_code))):
+        return None
+    return [each and (type(each).__name__, each.state_dict()) for each in (optimizer, scheduler)]
 
 
 class _Adopt(train.Callback):

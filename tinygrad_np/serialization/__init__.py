@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import pickle
+from pathlib import Path
 from typing import IO, Any
 
 from ..core import is_tensor
@@ -35,19 +36,13 @@ def save(
     refuse("save", pickle_module=pickle_module is not pickle)
     if not _use_new_zipfile_serialization or pickle_protocol in (0, 1):
         raise NotImplementedError("save() supports neither the format before PyTorch 1.6 nor pickle protocols below 2")
-    is_safetensors = _name(f).lower().endswith(".safetensors")
-    if not isinstance(f, str | os.PathLike):
-        if is_safetensors:
-            safetensors_file.write(obj, f)
+    with contextlib.ExitStack() as stack:
+        target = stack.enter_context(replacing(f)) if isinstance(f, str | os.PathLike) else f
+        if _name(f).lower().endswith(".safetensors"):
+            safetensors_file.write(obj, target)
         else:
-            writer.write(obj, f, pickle_protocol)
-        return
-    with replacing(f) as draft:
-        if is_safetensors:
-            safetensors_file.write(obj, draft)
-        else:
-            with draft.open("wb") as file:
-                writer.write(obj, file, pickle_protocol)
+            file = stack.enter_context(target.open("wb")) if isinstance(target, Path) else target
+            writer.write(obj, file, pickle_protocol)
 
 
 def load(

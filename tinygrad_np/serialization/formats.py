@@ -20,7 +20,7 @@ import numpy as np
 from ..core.dtypes import Values, uint8
 from .diagnosis import DamagedFile, blaming_the_file, require_checkpoint_records
 from .plain_pickle import expect
-from .storages import Storage, memory_dtype, stored_dtype, widen
+from .storages import Storage, memory_dtype, stored_dtype
 
 Unpickle = Callable[[bytes, Callable[[Any], Any]], Any]  # of a pickle, and of what finds the storages that it names
 _CHUNK = 2**19  # bytes that are still in cache when their checksum is taken
@@ -41,7 +41,9 @@ def fill(values: Values, dtype: Any, file: IO[bytes], checksum: int = 0) -> Valu
         done, found = done + count, checksum and zlib.crc32(content[done : done + count], found)
     if found != checksum:
         raise DamagedFile("it is damaged: the checksum of a record doesn't match")
-    return values if stored is values else widen(stored, values)
+    if stored is not values:  # a bfloat16 is the upper half of the float32 with the same value
+        np.left_shift(stored, 16, out=values.view(np.uint32), dtype=np.uint32)
+    return values
 
 
 def read_zip(file: IO[bytes], unpickle: Unpickle) -> Any:

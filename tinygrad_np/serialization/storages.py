@@ -31,12 +31,6 @@ def memory_dtype(dtype: Any) -> NumpyDtype:
     return np.dtype(np.float32) if dtype is dtypes.bfloat16 else stored_dtype(dtype)
 
 
-def widen(halves: Values, out: Values) -> Values:
-    """A bfloat16 is the upper half of the float32 with the same value."""
-    np.left_shift(halves, 16, out=out.view(np.uint32), dtype=np.uint32)
-    return out
-
-
 class Storage:
     """Flat memory, and the version counter of the tensors on it."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from ..core import run, state
 from ..core.dtypes import Values
 from ..nn import functional as F
 from .arguments import resolve
-from .scores import Kind, for_metric
 
 # Each name, with the method of Objective that computes it, which is also its key in the history.
 LOSSES = {
@@ -24,6 +23,7 @@ LOSSES = {
 }
 METRICS = LOSSES | {"Accuracy": "accuracy"}
 Loss = Callable[[Any, Tensor], Tensor]
+Kind = Literal["probability", "margin", "rank"]  # the scores that a metric of scikit-learn's may take
 
 _THRESHOLDS: dict[Any, float] = {F.binary_cross_entropy_with_logits: 0, F.binary_cross_entropy: 0.5}
 _ELEMENTWISE = F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss, *_THRESHOLDS
@@ -42,6 +42,16 @@ def matched(output: Tensor, target: Tensor) -> Tensor:
             raise ValueError(f"the model gives {list(output.shape)}, but the targets are {list(target.shape)}")
         target = target.reshape(output.shape)
     return target if target._array.dtype == output._array.dtype else target.type_as(output)
+
+
+def for_metric(rows: Values, are_logits: bool, kind: Kind) -> Values:
+    """From a column of logits or probabilities for each class. With two classes, only the second one's score."""
+    is_binary = rows.shape[1] == 2
+    if kind == "margin" or (kind == "rank" and is_binary):
+        return np.diff(rows)[:, 0] if is_binary else rows
+    weights = np.exp(rows - rows.max(1, keepdims=True)) if are_logits else rows
+    shares: Values = weights / weights.sum(1, keepdims=True)
+    return shares[:, 1] if is_binary else shares
 
 
 def _check_binary(labels: Any) -> None:

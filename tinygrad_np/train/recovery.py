@@ -26,12 +26,7 @@ class NotFinite(Exception):
 
 
 def _sum_of_squares(arrays: Iterable[Values]) -> float:
-    total = 0.0
-    for array in arrays:
-        if array.dtype.kind == "f":
-            flat = array.ravel("K")
-            total += float(flat.dot(flat))
-    return total
+    return sum([float((flat := each.ravel("K")).dot(flat)) for each in arrays if each.dtype.kind == "f"])
 
 
 def is_tame(arrays: Iterable[Values]) -> bool:

@@ -35,14 +35,12 @@ def remember_columns(model: nn.Module, columns: Columns) -> None:
         _attributes(model)[_ATTRIBUTE] = tuple(columns)
 
 
-def _is_arrow(table: Any) -> bool:
-    return hasattr(type(table), "column_names") and hasattr(table, "schema")
-
-
-def _without_index(table: Any) -> Any:
-    """An Arrow table without the columns that hold the index of the DataFrame that it was made from."""
+def _arrow_columns(table: Any) -> list[tuple[str, Any]] | None:
+    """The names and columns of an Arrow table, but for the index of the DataFrame that it was made from."""
+    if not (hasattr(type(table), "column_names") and hasattr(table, "schema")):
+        return None
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
-    return table.select([at for at, name in enumerate(table.column_names) if name not in index])
+    return [(name, column) for name, column in zip(table.column_names, table.columns) if name not in index]
 
 
 def _unnested(data: Any) -> Any:
@@ -60,8 +58,8 @@ def _unnested(data: Any) -> Any:
 
 def headers(table: Any) -> list[Any] | None:
     table = _unnested(table)
-    if _is_arrow(table):
-        return list(_without_index(table).column_names)
+    if (columns := _arrow_columns(table)) is not None:
+        return [name for name, _ in columns]
     return list(table.columns) if hasattr(table, "shape") and hasattr(table, "columns") else None
 
 
@@ -73,8 +71,8 @@ def column_names(table: Any) -> list[str] | None:
 def split_columns(table: Any) -> list[Any] | None:
     """The columns of an Arrow or polars table. Converted whole, such a table turns dates into plain numbers."""
     table = _unnested(table)
-    if _is_arrow(table):
-        return list(_without_index(table).columns)
+    if (columns := _arrow_columns(table)) is not None:
+        return [column for _, column in columns]
     return table.get_columns() if hasattr(type(table), "get_columns") else None
 
 

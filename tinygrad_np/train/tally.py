@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,12 +14,32 @@ from .._tensor import Tensor
 from ..core import wrap
 from ..core.dtypes import Values
 from .arguments import resolve
-from .objective import METRICS, Objective
-from .scores import Kind, wanted_by
+from .objective import METRICS, Kind, Objective
 
 Metric = str | Callable[[Any, Any], Any]
 Metrics = dict[str, Metric]  # by their keys in the history
 _MAX_PENDING = 2**15  # output values that wait to be scored
+_BY_PARAMETER: dict[str, Kind] = {
+    "y_score": "probability", "y_proba": "probability", "y_prob": "probability", "probas_pred": "probability",
+    "pred_decision": "margin",
+}  # fmt: skip
+_BY_NAME: dict[str, Kind] = {
+    "log_loss": "probability", "d2_log_loss_score": "probability",  # older releases call their argument `y_pred`
+    "roc_auc_score": "rank", "average_precision_score": "rank",  # probabilities that round to 1 would tie
+}  # fmt: skip
+
+
+def wanted_by(metric: Callable[..., Any]) -> Kind | None:
+    """The scores that `metric` takes, by the name of its second parameter; None if it takes predictions."""
+    function = metric.func if isinstance(metric, functools.partial) else metric
+    name = getattr(function, "__name__", "")
+    if name in _BY_NAME and function.__module__.startswith("sklearn."):
+        return _BY_NAME[name]
+    try:
+        names = list(inspect.signature(metric).parameters)
+    except ValueError:  # a built-in function may have no signature
+        return None
+    return _BY_PARAMETER.get(names[1]) if len(names) > 1 else None
 
 
 def listed(metrics: Metric | Iterable[Metric] | None) -> list[Metric]:

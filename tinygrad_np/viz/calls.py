@@ -24,10 +24,7 @@ class Call:
     @functools.cached_property
     def path(self) -> tuple[Call, ...]:
         """The calls that lead here, outermost first and this one last."""
-        path = [self]
-        while path[-1].parent is not None:
-            path.append(path[-1].parent)
-        return tuple(reversed(path))
+        return (*self.parent.path, self) if self.parent else (self,)
 
 
 @contextlib.contextmanager

@@ -72,10 +72,6 @@ def made_by(tensor: Tensor) -> Node | None:
     return found.node if isinstance(found, _StandIn) and found.version == tensor._version_counter[0] else None
 
 
-def _stand_in(op: Op, args: tuple[Any, ...], result: Tensor) -> Node:
-    return _assign_stand_in(result, record(op.plan(*[False] * len(args)), args, result))
-
-
 def _assign_stand_in(tensor: Tensor, node: Node) -> Node:
     tensor._hooks = {} if tensor._hooks is None else tensor._hooks
     tensor._hooks[_StandIn] = _StandIn(node, tensor._version_counter[0])
@@ -111,7 +107,7 @@ class _Watcher:
             for at, arg in enumerate(args)
             if is_tensor(arg) and arg._node is None
         }
-        node = result._node or _stand_in(op, args, result)
+        node = result._node or _assign_stand_in(result, record(op.plan(*[False] * len(args)), args, result))
         if result._node is None and args and is_tensor(args[0]):
             self.last = args[0], args[0]._version_counter[0], result, node
         note = _ensure_note(node)
