@@ -49,12 +49,12 @@ def _finite(name: str, x: Any) -> Any:
     return x
 
 
-def _spoiled_by(x: Any, result: Any) -> Any:
+def _with_nans(x: Any, result: Any) -> Any:
     """NaN for each matrix of `x` that has one. OpenBLAS pivots around a NaN, and finds numbers that mean nothing."""
     return np.where(np.isnan(x).any((-2, -1), keepdims=True), np.nan, result) if np.isnan(x).any() else result
 
 
-_inv = Op("linalg_inv_ex", lambda x: _spoiled_by(x, _lapack(np.linalg.inv, x)), x=lambda g, out: -(out.mT @ g @ out.mT))
+_inv = Op("linalg_inv_ex", lambda x: _with_nans(x, _lapack(np.linalg.inv, x)), x=lambda g, out: -(out.mT @ g @ out.mT))
 
 
 @public
@@ -64,11 +64,11 @@ def inv(A: Tensor) -> Tensor:
 
 
 def _solve_vjp(g: Array, a: Array, out: Array) -> list[Array]:
-    for_b = _solve(a.mT, g)
-    return [-(for_b @ out.mT), for_b]
+    grad_b = _solve(a.mT, g)
+    return [-(grad_b @ out.mT), grad_b]
 
 
-_solve: Op = Op("linalg_solve_ex", lambda a, b: _spoiled_by(a, _lapack(np.linalg.solve, a, b)), joint=_solve_vjp)
+_solve: Op = Op("linalg_solve_ex", lambda a, b: _with_nans(a, _lapack(np.linalg.solve, a, b)), joint=_solve_vjp)
 
 
 def _is_vectors(A: Tensor, B: Tensor) -> bool:
@@ -174,14 +174,15 @@ def _ratio(value: Array, divisor: Array) -> Array:
 
 def _svd_vjp(g: Array, x: Array, out: Array, full: bool) -> Array:
     k = min(x.shape[-2:])
-    (gu, gs, gvh), (u, s, vh) = (_unpacked(each, x.shape, full) for each in (g, out))
-    gu, u, gvh, vh = gu[..., :k], u[..., :k], gvh[..., :k, :], vh[..., :k, :]  # the other vectors are arbitrary
+    (grad_u, grad_s, grad_vh), (u, s, vh) = (_unpacked(each, x.shape, full) for each in (g, out))
+    # The vectors after the first k are arbitrary.
+    grad_u, u, grad_vh, vh = grad_u[..., :k], u[..., :k], grad_vh[..., :k, :], vh[..., :k, :]
     row, column = s[..., None, :], s[..., None]
-    left, right = u.mT @ gu, vh @ gvh.mT
+    left, right = u.mT @ grad_u, vh @ grad_vh.mT
     identity = np.eye(k, dtype=np.dtype(x.dtype))
-    turn = _ratio((left - left.mT) * row + column * (right - right.mT), row * row - column * column + identity)
-    inside = u @ (turn + gs[..., None] * identity) @ vh
-    return inside + _ratio(gu - u @ left, row) @ vh + u @ _ratio(gvh - right.mT @ vh, column)
+    rotation = _ratio((left - left.mT) * row + column * (right - right.mT), row * row - column * column + identity)
+    inside = u @ (rotation + grad_s[..., None] * identity) @ vh
+    return inside + _ratio(grad_u - u @ left, row) @ vh + u @ _ratio(grad_vh - right.mT @ vh, column)
 
 
 _svd = Op("svd", _packed_svd, x=_svd_vjp)

@@ -15,6 +15,7 @@ _MOVED = {
     "ops.pointwise": "ops.elementwise.unary", "ops.matrices": "ops.movement.diagonals", "ops.sampling": "ops.random",
     "ops.products": "ops.matmul", "ops.contraction": "ops.matmul",
     "ops.sorting": "ops.sort_search", "ops.searching": "ops.sort_search",
+    "nn.modules.backward_hooks": "nn.modules.hooks",
     **{f"ops.{name}": f"ops.elementwise.{name}" for name in ("arithmetic", "comparison", "selection")},
     **{f"ops.{name}": f"ops.reduce.{name}" for name in ("reduction", "cumulative", "normalizers", "statistics")},
     **{f"ops.{name}": f"ops.movement.{name}" for name in ("shape", "rearrange", "indexing", "scattering")},

@@ -36,19 +36,19 @@ def row_major_copy(x: Any) -> Any:
 
 
 def chunks_of(count: int, each: int, budget: int = CACHE_ELEMENTS) -> list[slice]:
-    """Splits `count` items of `each` elements into runs of about `budget` elements."""
+    """Splits `count` items of `each` elements into chunks of about `budget` elements."""
     step = max(budget // max(each, 1), 1)
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def in_blocks(kernel: Callable[..., Any], *arrays: Any) -> Any:
-    """kernel(*arrays), for an elementwise kernel of many passes. The temporaries of one block stay in the cache."""
+def in_chunks(kernel: Callable[..., Any], *arrays: Any) -> Any:
+    """kernel(*arrays), for an elementwise kernel of many passes. The temporaries of one chunk stay in the cache."""
     if not all(is_eager(each) and each.flags.c_contiguous for each in arrays):
         return kernel(*arrays)
     out = np.empty_like(arrays[0])
     target, *sources = (each.reshape(-1) for each in (out, *arrays))
-    for block in chunks_of(out.size, 1, CHUNK):
-        target[block] = kernel(*[each[block] for each in sources])
+    for chunk in chunks_of(out.size, 1, CHUNK):
+        target[chunk] = kernel(*[each[chunk] for each in sources])
     return out
 
 
@@ -146,7 +146,7 @@ def _ones_times(x: Any) -> Any:
     return (x[..., 0] @ ones)[..., None] if x.shape[-1] == 1 else ones @ x
 
 
-def running(ufunc: np.ufunc, x: Any, dim: int, working: Any) -> Any:
+def accumulate(ufunc: np.ufunc, x: Any, dim: int, working: Any) -> Any:
     """ufunc.accumulate(x, dim) in the `working` dtype. NumPy pays for each line, so many lines go side by side."""
     length = x.shape[dim]
     if not is_eager(x) or not 0 < 256 * length <= x.size or (dim == x.ndim - 1 and length > 16):
@@ -210,8 +210,8 @@ def _add_rows(table: Any, rows: Any, values: Any) -> None:
 
         # A product with a matrix that has a single 1 in each column adds whole rows at a time.
         touched, rows = np.unique(rows, return_inverse=True) if count > len(rows) else (_ALL, rows)
-        chooser = sparse.csc_array((np.ones(len(rows), table.dtype), rows, np.arange(len(rows) + 1)))
-        sums = chooser @ values.reshape(-1, width)
+        one_hot = sparse.csc_array((np.ones(len(rows), table.dtype), rows, np.arange(len(rows) + 1)))
+        sums = one_hot @ values.reshape(-1, width)
         table[0, slice(len(sums)) if touched is _ALL else touched] += sums
         return
     if before > 1:  # np.add.at is fast only on flat arrays

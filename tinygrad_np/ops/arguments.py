@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import operator
+import types
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -44,6 +45,14 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
             raise _not_a_tensor(function.__name__, error.obj) from None
 
     return call
+
+
+def variant(name: str, function: Callable[Concatenate[Any, P], R], first: object, doc: str) -> Callable[P, R]:
+    """The public function `name`, which is `function` with its first argument fixed: one signature serves a family."""
+    renamed = types.FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
+    renamed.__qualname__, renamed.__doc__ = name, doc  # Python's own errors for wrong arguments show this name
+    renamed.__kwdefaults__, renamed.__annotations__ = function.__kwdefaults__, function.__annotations__
+    return public(types.MethodType(renamed, first))
 
 
 def _not_a_tensor(name: str, value: object) -> TypeError:

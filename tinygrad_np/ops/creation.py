@@ -184,22 +184,21 @@ def arange(start: float = 0, end: float | None = None, step: float = 1, **option
     return new_leaf(run(lambda: (np.arange(length) * step + start).astype(dtype, copy=False)), options)
 
 
-def _ends(start: float | Tensor, end: float | Tensor, dtype: NumpyDtype) -> list[float]:
-    return [number if dtype.kind == "f" else int(number) for number in _numbers(start, end)]
-
-
-def _checked_steps(steps: int) -> int:
+def _evenly_spaced(start: Any, end: Any, steps: int, base: float | None, options: Options) -> Tensor:
+    """The values from `start` to `end`, or `base` to their power."""
     if steps < 0:
         raise RuntimeError(f"the number of steps must be non-negative, got {steps}")
-    return steps
+    dtype = chosen_dtype(options)
+    first, last = _numbers(start, end) if dtype.kind == "f" else map(int, _numbers(start, end))
+    if base is None:
+        return new_leaf(run(lambda: np.linspace(first, last, steps).astype(dtype)), options)
+    return new_leaf(run(lambda: (base ** np.linspace(first, last, steps)).astype(dtype)), options)
 
 
 @public
 def linspace(start: float | Tensor, end: float | Tensor, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`."""
-    dtype, steps = chosen_dtype(options), _checked_steps(steps)
-    first, last = _ends(start, end, dtype)
-    return new_leaf(run(lambda: np.linspace(first, last, steps).astype(dtype)), options)
+    return _evenly_spaced(start, end, steps, None, options)
 
 
 @public
@@ -207,6 +206,4 @@ def logspace(
     start: float | Tensor, end: float | Tensor, steps: int, base: float = 10.0, **options: Unpack[Options]
 ) -> Tensor:
     """`base` to the power of `steps` evenly spaced exponents from `start` to `end`."""
-    dtype, steps = chosen_dtype(options), _checked_steps(steps)
-    first, last, base = *_ends(start, end, dtype), float(base)
-    return new_leaf(run(lambda: (base ** np.linspace(first, last, steps)).astype(dtype)), options)
+    return _evenly_spaced(start, end, steps, float(base), options)

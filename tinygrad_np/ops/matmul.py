@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import re
 import string
-from collections import Counter
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core import Array, Op, apply, wrap
-from ..core.arrays import as_contiguous
+from ..core.arrays import Shape, as_contiguous
 from .arguments import listed, operand, promote, public, require_same_dtype
 from .elementwise.arithmetic import add_op
 from .movement.shape import same_dtype
@@ -20,9 +21,7 @@ from .movement.shape import same_dtype
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = [
-    "addmm", "baddbmm", "bmm", "dot", "einsum", "matmul", "mm", "mv", "outer",
-]  # fmt: skip
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "einsum", "matmul", "mm", "mv", "outer"]
 
 _mm = Op("mm", lambda x, y: as_contiguous(x @ y), x=lambda g, y: g @ y.mT, y=lambda g, x: x.mT @ g)
 # For `x @ weight.T`: the gradient comes out laid as the weight is, and needs no transposing copy.
@@ -126,7 +125,6 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
-@functools.lru_cache(maxsize=256)
 def _parse(equation: str, *ndims: int) -> tuple[list[str], str]:
     """One label for each dim of each operand, and of the result. The dims under `...` get digits."""
     equation = equation.replace(" ", "")
@@ -142,13 +140,35 @@ def _parse(equation: str, *ndims: int) -> tuple[list[str], str]:
         if len(found) != ndim:
             raise RuntimeError(f"einsum(): the subscripts {each!r} don't fit an operand with {ndim} dims")
     if not arrow:
-        result = "..." + "".join(
-            sorted(label for label, uses in Counter(left).items() if uses == 1 and label.isalpha())
-        )
+        result = "..." + "".join(sorted(label for label in left if label.isalpha() and left.count(label) == 1))
     result = result.replace("...", batch)
     if len(set(result)) < len(result) or not set(result) <= set("".join(labels)):
         raise RuntimeError(f"einsum(): each output subscript in {equation!r} must appear once, and in some input")
     return labels, result
+
+
+def _contraction_order(terms: list[str], result: str, shapes: tuple[Shape, ...]) -> list[Any]:
+    """Which two operands to multiply next, for little work in all. Their product goes to the end of the list."""
+    sizes: dict[str, int] = {}
+    for label, size in zip("".join(terms), itertools.chain(*shapes)):
+        if sizes.setdefault(label, size) == 1:  # it broadcasts
+            sizes[label] = size
+        elif size not in (1, sizes[label]):
+            raise RuntimeError(f"einsum(): the subscript {label} has size {sizes[label]} and also size {size}")
+    if len(shapes) < 3 or len(sizes) > len(string.ascii_letters):
+        return [(0, 1)] * (len(shapes) - 1)
+    letters = str.maketrans(dict(zip(sizes, string.ascii_letters)))  # NumPy takes no digits
+    blanks = [np.broadcast_to(0, [sizes[label] for label in term]) for term in terms]
+    unlimited = ("greedy", sys.maxsize)  # under a memory limit, NumPy would take the operands that are left all at once
+    path = np.einsum_path(f"{','.join(terms)}->{result}".translate(letters), *blanks, optimize=unlimited)[0][1:]
+    # It does so too where nothing is summed, and any order will do.
+    return [pair for step in path for pair in ([sorted(step)] if len(step) == 2 else [(0, 1)] * (len(step) - 1))]
+
+
+@functools.lru_cache(maxsize=256)
+def _plan(equation: str, *shapes: Shape) -> tuple[list[str], str, list[Any]]:
+    terms, result = _parse(equation, *map(len, shapes))
+    return terms, result, _contraction_order(terms, result, shapes)
 
 
 def _simplified(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
@@ -168,7 +188,7 @@ def _ordered(x: Tensor, labels: str, order: list[str]) -> Tensor:
     return x if [*labels] == order else x.permute([*map(labels.index, order)])
 
 
-def _unstretched(x: Tensor, labels: str, other: Tensor, other_labels: str) -> tuple[Tensor, str]:
+def _squeezed(x: Tensor, labels: str, other: Tensor, other_labels: str) -> tuple[Tensor, str]:
     """Drops the dims of size 1 that broadcast against the other operand."""
     if 1 not in x._array.shape:
         return x, labels
@@ -179,28 +199,19 @@ def _unstretched(x: Tensor, labels: str, other: Tensor, other_labels: str) -> tu
 
 def _contract(x: Tensor, x_labels: str, y: Tensor, y_labels: str, needed: str) -> tuple[Tensor, str]:
     """Multiplies two operands and sums over the labels that aren't `needed`, as one batched matrix product."""
-    (x, x_labels), (y, y_labels) = _unstretched(x, x_labels, y, y_labels), _unstretched(y, y_labels, x, x_labels)
-    (x, x_labels), (y, y_labels) = (
-        _simplified(x, x_labels, needed + y_labels),
-        _simplified(y, y_labels, needed + x_labels),
-    )
+    (x, x_labels), (y, y_labels) = _squeezed(x, x_labels, y, y_labels), _squeezed(y, y_labels, x, x_labels)
+    x, x_labels = _simplified(x, x_labels, needed + y_labels)
+    y, y_labels = _simplified(y, y_labels, needed + x_labels)
     x, y = promote(x, y)
-    sizes = dict(zip(x_labels, x.shape))
-    for label, size in zip(y_labels, y.shape):
-        if sizes.setdefault(label, size) != size:
-            raise RuntimeError(f"einsum(): the subscript {label} has size {sizes[label]} and also size {size}")
-    batch, inner = (
-        [each for each in x_labels if each in y_labels and (each in needed) == kept] for kept in (True, False)
-    )
-    rows, columns = (
-        [each for each in x_labels if each not in y_labels],
-        [each for each in y_labels if each not in x_labels],
-    )
+    sizes = dict(zip(x_labels + y_labels, x._array.shape + y._array.shape))
+    batch = [each for each in x_labels if each in y_labels and each in needed]
+    inner = [each for each in x_labels if each in y_labels and each not in needed]
+    rows = [each for each in x_labels if each not in y_labels]
+    columns = [each for each in y_labels if each not in x_labels]
 
     def grouped(tensor: Tensor, labels: str, *groups: list[str]) -> Tensor:
-        return _ordered(tensor, labels, sum(groups, [])).reshape(
-            [math.prod(map(sizes.__getitem__, each)) for each in groups]
-        )
+        shape = [math.prod(map(sizes.__getitem__, each)) for each in groups]
+        return _ordered(tensor, labels, sum(groups, [])).reshape(shape)
 
     product = matmul(grouped(x, x_labels, batch, rows, inner), grouped(y, y_labels, batch, inner, columns))
     labels = "".join(batch + rows + columns)
@@ -213,9 +224,10 @@ def einsum(equation: Any, *operands: Any) -> Tensor:
     if not isinstance(equation, str):
         raise NotImplementedError("einsum() takes its subscripts as a string, not as lists")
     tensors = same_dtype("einsum", listed(operands))
-    terms, result = _parse(equation, *[x._array.ndim for x in tensors])
-    x, labels = tensors[0], terms[0]
-    for at in range(1, len(tensors)):
-        x, labels = _contract(x, labels, tensors[at], terms[at], result + "".join(terms[at + 1 :]))
-    x, labels = _simplified(x, labels, result)
+    terms, result, order = _plan(equation, *[x._array.shape for x in tensors])
+    pending = list(zip(tensors, terms))
+    for i, j in order:
+        second, first = pending.pop(j), pending.pop(i)
+        pending.append(_contract(*first, *second, result + "".join([labels for _, labels in pending])))
+    x, labels = _simplified(*pending[0], result)
     return _ordered(x, labels, [*result]).contiguous() if len(tensors) > 1 else x.permute([*map(labels.index, result)])

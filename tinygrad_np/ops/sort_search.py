@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ..core import Op, apply, is_tensor, run, wrap
+from ..core import Op, apply, is_eager, is_tensor, run, wrap
 from ..core.arrays import as_contiguous
 from .arguments import Dims, Operand, axis, operand, promote_all, public, refuse, require_floating, require_same_dtype
 from .creation import tensor
@@ -27,7 +27,7 @@ __all__ = [
 
 def _stable_order(x: Any) -> Any:
     """The indices that sort the last dim, with equal values in their first order."""
-    if x.dtype != np.float32 or not 1024 < x.size < 2**32:
+    if not is_eager(x) or x.dtype != np.float32 or not 1024 < x.size < 2**32:
         return x.argsort(-1, kind="stable")
     # NumPy's plain sort is vectorised and its stable one is not, so sort words made of a value and its position.
     bits = (x + 0).view(np.int32)  # adding 0 turns -0.0 into 0.0
@@ -56,7 +56,7 @@ def _first_in_order(x: Any, dim: int, descending: bool, count: int) -> Any:
     """The indices of the first `count` values in sorted order."""
     rows = x.swapaxes(dim, -1)
     size, candidates = rows.shape[-1], None
-    few_of_many = descending and 0 < count <= 8 and size >= 64 and x.dtype.kind == "f"
+    few_of_many = is_eager(x) and descending and 0 < count <= 8 and size >= 64 and x.dtype.kind == "f"
     if few_of_many and (order := _few_largest(rows, count)) is not None:
         return as_contiguous(order.swapaxes(dim, -1))
     if 0 < count < size // 8:
@@ -224,10 +224,8 @@ def _tally(x: Any, weights: Any, minlength: int) -> Any:
     return counts if weights is None or weights.dtype != np.float32 or not x.size else counts.astype(np.float32)
 
 
-_bincount, _isin = (
-    Op("bincount", _tally),
-    Op("isin", lambda x, among, invert: as_contiguous(np.isin(x, among, invert=invert))),
-)
+_bincount = Op("bincount", _tally)
+_isin = Op("isin", lambda x, among, invert: as_contiguous(np.isin(x, among, invert=invert)))
 
 
 @public

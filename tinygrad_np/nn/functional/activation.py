@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, dtypes
-from ...core.arrays import in_blocks
+from ...core.arrays import in_chunks
 from ...ops.arguments import public, require_floating, require_same_dtype, require_tensor
 from ...ops.elementwise import unary
 from ...ops.elementwise.arithmetic import times_into
@@ -38,7 +38,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return update(input, unary.relu) if inplace else apply(relu_op, require_tensor("relu", input))
 
 
-def _leak(x: Any, slope: Any) -> Any:
+def _leaky(x: Any, slope: Any) -> Any:
     if type(slope) is float and 0 < slope <= 1:  # the same in fewer passes
         return np.maximum(x, x * slope)
     return relu_op(x) + slope * negative_part(x)
@@ -46,7 +46,7 @@ def _leak(x: Any, slope: Any) -> Any:
 
 _leaky_relu = Op(
     "leaky_relu",
-    _leak,
+    _leaky,
     x=lambda g, x, slope: select(x > 0, g, g * slope),
     slope=lambda g, x: g * negative_part(x),
 )
@@ -71,19 +71,20 @@ def _times(x: Array, factor: float) -> Array:
     return x if factor == 1 else x * factor
 
 
-def _exponential_unit(x: Array, above: float, below: float, rate: float) -> tuple[Array, Array]:
+def _scaled_elu(x: Array, above: float, below: float, rate: float) -> tuple[Array, Array]:
+    """above * x for x > 0, and below * (exp(rate * x) - 1) otherwise."""
     curve = np.expm1(_times(negative_part(x), rate))
     if above == below == rate == 1:  # the curve lies over the line wherever it applies, which saves two passes
         return np.maximum(x, curve), curve
     return _times(relu_op(x), above) + _times(curve, below), curve
 
 
-def _exponential_unit_vjp(g: Array, x: Array, curve: Array, above: float, below: float, rate: float) -> Array:
-    slope = _times(curve + 1, below * rate)  # above 0 the curve is 0, so this is right there too if the slopes meet
-    return g * (slope if below * rate == above else select(x > 0, above, slope))
+def _scaled_elu_vjp(g: Array, x: Array, curve: Array, above: float, below: float, rate: float) -> Array:
+    derivative = _times(curve + 1, below * rate)  # above 0 the curve is 0, so this holds there if there is no kink
+    return g * (derivative if below * rate == above else select(x > 0, above, derivative))
 
 
-_elu = Op("elu", _exponential_unit, keeps=("curve",), x=_exponential_unit_vjp)
+_elu = Op("elu", _scaled_elu, keeps=("curve",), x=_scaled_elu_vjp)
 _celu, _selu = _elu.named("celu"), _elu.named("selu", "EluBackward0")
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -101,30 +102,30 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
-    """`elu`, scaled so that activations keep a mean of 0 and a variance of 1."""
+    """1.0507 * elu(x, 1.6733), under which activations keep a mean of 0 and a variance of 1."""
     return activate(_selu, input, inplace, _SELU_SCALE, _SELU_SCALE * _SELU_ALPHA, 1.0)
 
 
 _KEPT_GATES = 2**18  # with more, backward finds them again, which halves the memory held
 
 
-def _gated(name: str, gate_of: Callable[[Array], Array], gate_vjp: Callable[[Array, Array], Array]) -> Op:
-    """An activation of the form x * gate(x)."""
+def _gated(name: str, gate_of: Callable[[Array], Array], gate_derivative: Callable[[Array, Array], Array]) -> Op:
+    """An activation of the form x * gate(x), whose derivative is gate(x) + x * gate'(x)."""
 
     def forward(x: Array) -> tuple[Array, Array]:
         if math.prod(x.shape) > _KEPT_GATES:
-            return in_blocks(lambda part: times_into(gate_of(part), part), x), None
+            return in_chunks(lambda chunk: times_into(gate_of(chunk), chunk), x), None
         gate = gate_of(x)
         return x * gate, gate
 
-    def slope(g: Array, x: Array, gate: Array) -> Array:
+    def vjp(g: Array, x: Array, gate: Array) -> Array:
         if gate is None:
-            return in_blocks(lambda g, part: slope(g, part, gate_of(part)), g, x)
-        total = times_into(gate_vjp(x, gate), x)
-        total += gate
-        return times_into(total, g)
+            return in_chunks(lambda g, chunk: vjp(g, chunk, gate_of(chunk)), g, x)
+        derivative = times_into(gate_derivative(x, gate), x)
+        derivative += gate
+        return times_into(derivative, g)
 
-    return Op(name, forward, keeps=("gate",), x=slope)
+    return Op(name, forward, keeps=("gate",), x=vjp)
 
 
 def _softplus(x: Array) -> Array:
@@ -160,7 +161,7 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """x times the normal distribution function of x, exact or approximated with "tanh"."""
+    """x * Φ(x), where Φ is the normal distribution function: exact, or approximated with "tanh"."""
     if approximate not in _GELU:
         raise RuntimeError(f"approximate argument must be either none or tanh, got {approximate!r}")
     return activate(_GELU[approximate], input, False)
@@ -213,7 +214,7 @@ _hardswish = Op(
 
 @public
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
-    """x limited to a range."""
+    """clamp(x, min_val, max_val)."""
     if min_val > max_val:
         raise ValueError(f"min_val ({min_val}) cannot be greater than max_val ({max_val})")
     bounds = [as_element(bound, input._array.dtype) for bound in (min_val, max_val)]
@@ -221,12 +222,12 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    """x limited to the range from 0 to 6."""
+    """clamp(x, 0, 6)."""
     return hardtanh(input, 0, 6, inplace)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
-    """A ramp from 0 at x = -3 to 1 at x = 3."""
+    """clamp(x + 3, 0, 6) / 6."""
     return activate(_hardsigmoid, input, inplace)
 
 
@@ -255,7 +256,7 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
-    """x moved towards 0 by `lambd`, but not past it."""
+    """x - clamp(x, -lambd, lambd)."""
     if lambd < 0:
         raise RuntimeError(f"lambda must be greater or equal to 0, but found to be {lambd}")
     return activate(_softshrink, input, False, float(lambd))
@@ -277,7 +278,7 @@ def _softmax_dim(input: Tensor, dim: int | None) -> int:
 
 @public
 def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
-    """exp(x), scaled to sum to 1 along `dim`."""
+    """exp(x) / sum(exp(x)) along `dim`."""
     return normalizers.softmax(input, _softmax_dim(input, dim), dtype)
 
 
@@ -285,5 +286,5 @@ def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: 
 def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:
-    """The logarithm of `softmax`, without its underflow."""
+    """x - log(sum(exp(x))) along `dim`: the logarithm of `softmax`, without its underflow."""
     return normalizers.log_softmax(input, _softmax_dim(input, dim), dtype)

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention."""
+"""Scaled dot-product attention: scores = scale * Q Kᵀ + mask, weights = softmax(scores), and out = weights V."""
 
 from __future__ import annotations
 
@@ -22,30 +22,30 @@ from .layers import dropout
 
 __all__ = ["scaled_dot_product_attention"]
 
-_KEPT_SCORES = 2**20  # with more scores than this, backward finds them again, a block of queries at a time
-_LEAST_QUERIES = 64  # in a block, for its matrix products to be efficient
+_KEPT_SCORES = 2**20  # with more scores than this, backward finds them again, a chunk of queries at a time
+_LEAST_QUERIES = 64  # in a chunk, for its matrix products to be efficient
 
 
-def _against(x: Array, y: Array, scale: float = 1) -> Array:
+def _dot_products(x: Array, y: Array, scale: float = 1) -> Array:
     """scale * x @ y.mT. BLAS is twice as fast on small matrices if the right one lies by rows, which repays a copy."""
     if is_eager(y) and 2 * x.shape[-2] >= x.shape[-1] and y.size >= LARGE:
         return x @ np.multiply(y.mT, scale, order="C")
     return (x if scale == 1 else x * scale) @ y.mT
 
 
-def _hide_future(queries: int, keys: int, dtype: NumpyDtype) -> Any:
+def _causal_mask(queries: int, keys: int, dtype: NumpyDtype) -> Any:
     return np.where(np.arange(keys) > np.arange(queries)[:, None], dtype.type(-np.inf), dtype.type(0))
 
 
-def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
+def _attention_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
     """softmax(query @ key.T * scale + mask), but 0 for a query that may look nowhere.
 
     An integer `mask` is the position of the first query, and stands for the causal mask.
     """
-    scores = as_contiguous(_against(query, key, scale))
+    scores = as_contiguous(_dot_products(query, key, scale))
     if type(mask) is int:
         recent = scores[..., mask:] if mask else scores
-        recent += _hide_future(recent.shape[-2], recent.shape[-1], scores.dtype)
+        recent += _causal_mask(recent.shape[-2], recent.shape[-1], scores.dtype)
     elif mask is not None:
         scores += mask
     rows = as_rows(scores)
@@ -56,38 +56,38 @@ def _find_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
     return scores
 
 
-def _weight_vjp(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
-    by_score = softmax_vjp(g, out, (g.ndim - 1,))
-    return times_into(by_score @ key, scale), times_into(by_score.mT @ query, scale), by_score
+def _weights_vjp(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
+    grad_scores = softmax_vjp(g, out, (g.ndim - 1,))
+    return times_into(grad_scores @ key, scale), times_into(grad_scores.mT @ query, scale), grad_scores
 
 
-_weights = Op("attention_weights", _find_weights, grad_fn="SoftmaxBackward0", joint=_weight_vjp)
+_weights = Op("attention_weights", _attention_weights, grad_fn="SoftmaxBackward0", joint=_weights_vjp)
 
 
 def _attention_vjp(g: Array, query: Array, key: Array, mask: Array, scale: float, value: Array) -> tuple[Array, ...]:
     weights = _weights(query, key, mask, scale)
-    return *_weight_vjp(_against(g, value), weights, query, key, scale), None, weights.mT @ g
+    return *_weights_vjp(_dot_products(g, value), weights, query, key, scale), None, weights.mT @ g
 
 
 _GRAD_FN = "ScaledDotProductFlashAttentionForCpuBackward0"
-_lean_attention = Op(
+_recomputed_attention = Op(
     "attention",
-    lambda query, key, mask, scale, value: as_contiguous(_find_weights(query, key, mask, scale) @ value),
+    lambda query, key, mask, scale, value: as_contiguous(_attention_weights(query, key, mask, scale) @ value),
     grad_fn=_GRAD_FN,
     joint=_attention_vjp,
 )
-_mix = Op(
+_weighted_values = Op(
     "attention",
     lambda weights, value: as_contiguous(weights @ value),
     grad_fn=_GRAD_FN,
-    weights=lambda g, value: _against(g, value),
+    weights=lambda g, value: _dot_products(g, value),
     value=lambda g, weights: weights.mT @ g,
 )
 
 
 def causal_mask(queries: int, keys: int, dtype: NumpyDtype) -> Tensor:
     """-inf where a key comes after a query, and 0 elsewhere."""
-    return wrap(run(_hide_future, queries, keys, dtype))
+    return wrap(run(_causal_mask, queries, keys, dtype))
 
 
 def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
@@ -98,25 +98,25 @@ def additive_mask(hidden: Tensor, like: Tensor) -> Tensor:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Any, scale: float, dropout_p: float) -> Tensor:
-    """Goes by blocks of queries where that saves memory, or skips keys that a causal block can't see.
+    """Goes by chunks of queries where that saves memory, or skips keys that a causal chunk can't see.
 
-    `mask` is as in `_find_weights`.
+    `mask` is as in `_attention_weights`.
     """
     *batch, queries, _ = query._array.shape
     keys, is_causal = key._array.shape[-2], type(mask) is int
     each = math.prod(batch) * keys
-    is_lean = not dropout_p and each * queries > _KEPT_SCORES
+    recomputes = not dropout_p and each * queries > _KEPT_SCORES
 
     def attend(query: Tensor, key: Tensor, value: Tensor, mask: Any) -> Tensor:
-        if is_lean:
-            return apply(_lean_attention, query, key, mask, scale, value)
-        return apply(_mix, dropout(apply(_weights, query, key, mask, scale), dropout_p), value)
+        if recomputes:
+            return apply(_recomputed_attention, query, key, mask, scale, value)
+        return apply(_weighted_values, dropout(apply(_weights, query, key, mask, scale), dropout_p), value)
 
-    runs = chunks_of(queries, each, max(CACHE_ELEMENTS, each * _LEAST_QUERIES)) if is_lean or is_causal else []
-    if len(runs) < 2:
+    chunks = chunks_of(queries, each, max(CACHE_ELEMENTS, each * _LEAST_QUERIES)) if recomputes or is_causal else []
+    if len(chunks) < 2:
         return attend(query, key, value, mask)
     outputs = []
-    for rows in runs:
+    for rows in chunks:
         seen = slice(rows.stop if is_causal else keys)
         part = mask[..., rows, :] if is_tensor(mask) and mask.shape[-2] > 1 else mask
         operands = query[..., rows, :], key[..., seen, :], value[..., seen, :]

@@ -44,7 +44,7 @@ _unbiased = _linear.named("linear", "MmBackward0")
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """input @ weight.T + bias."""
+    """y = x @ weight.T + bias."""
     require_same_dtype("linear", input, weight, bias)
     shape, sizes = input._array.shape, weight._array.shape
     if len(sizes) == 2 and shape and shape[-1] == sizes[1] and (bias is None or bias._array.shape == sizes[:1]):
@@ -77,7 +77,7 @@ def check_probability(p: float) -> None:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
-_apply_mask = Op("dropout", np.multiply, grad_fn="MulBackward0", x=lambda g, y: g * y)
+_dropout = Op("dropout", np.multiply, grad_fn="MulBackward0", x=lambda g, y: g * y)
 
 
 def _drop(input: Tensor, leading: int | None, p: float, training: bool, inplace: bool) -> Tensor:
@@ -88,11 +88,11 @@ def _drop(input: Tensor, leading: int | None, p: float, training: bool, inplace:
     array = (require_tensor if p == 1 else require_floating)("dropout", input)._array
     shape = array.shape if leading is None else array.shape[:leading] + (1,) * (array.ndim - leading)
     mask = wrap(run(_scaled_mask, default_generator, shape, *_threshold_and_scale(float(p), array.dtype)))
-    return update(input, _apply_mask, mask) if inplace else apply(_apply_mask, input, mask)
+    return update(input, _dropout, mask) if inplace else apply(_dropout, input, mask)
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
+    """y = x * mask / (1 - p) while training, where each element of the mask is 0 with probability `p`, or else 1."""
     return _drop(input, None, p, training, inplace)
 
 
@@ -129,7 +129,7 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """The rows of `weight` that `input` names. The row at `padding_idx` gets no gradient."""
+    """y = weight[input]. The row at `padding_idx` gets no gradient."""
     refuse("embedding", sparse=sparse)
     if weight._array.ndim != 2:
         raise RuntimeError(f"embedding() expects a 2-D weight, got shape {list(weight.shape)}")

@@ -1,4 +1,4 @@
-"""Loss functions."""
+"""Loss functions. In their equations, x is the input and y the target; `reduction` then takes the mean or the sum."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply, is_eager, run, wrap
 from ...core.arrays import Shape
 from ...core.dtypes import NumpyDtype, int64, uint8
-from ...ops.arguments import apply_wide, cast, promote, public, require_floating, require_same_dtype
+from ...ops.arguments import apply_wide, cast, promote, public, require_floating, require_same_dtype, variant
 from ...ops.elementwise.arithmetic import times_into
 from ...ops.elementwise.selection import masked
 from ...ops.elementwise.unary import sigmoid_op, sign_op
 from ...ops.inplace import assign
 from ...ops.movement.indexing import check_range, in_range
-from ...ops.movement.rearrange import common_shape
+from ...ops.movement.rearrange import broadcast_tensors
 from ...ops.reduce.normalizers import log_softmax_op
 from .activation import softplus_op
 
@@ -56,17 +56,17 @@ def _reduced(losses: Array, reduction: str) -> Array:
     return losses.sum() / _divisor(losses.shape, reduction) if reduction == "mean" else losses.sum()
 
 
-def _elementwise(name: str, value: Formula, by_input: Formula, by_target: Formula | None = None) -> Op:
-    """A loss that compares element with element, given its value and slopes as functions of (x, y, setting)."""
+def _elementwise(name: str, value: Formula, d_dx: Formula, d_dy: Formula | None = None) -> Op:
+    """A loss that compares element with element, from its value and derivatives as functions of (x, y, setting)."""
 
-    def rule(slope: Formula) -> Callable[..., Array]:
-        return lambda g, x, y, setting, reduction: slope(x, y, setting) * (g / _divisor(x.shape, reduction))
+    def rule(derivative: Formula) -> Callable[..., Array]:
+        return lambda g, x, y, setting, reduction: derivative(x, y, setting) * (g / _divisor(x.shape, reduction))
 
     return Op(
         name,
         lambda x, y, setting, reduction: _reduced(value(x, y, setting), reduction),
-        x=rule(by_input),
-        y=rule(by_target or (lambda x, y, setting: -by_input(x, y, setting))),
+        x=rule(d_dx),
+        y=rule(d_dy or (lambda x, y, setting: -d_dx(x, y, setting))),
     )
 
 
@@ -93,8 +93,7 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
             "This will likely lead to incorrect results due to broadcasting.",
             stacklevel=4,
         )
-        shape = common_shape(input, target)
-        input, target = input.expand(shape), target.expand(shape)
+        input, target = broadcast_tensors(input, target)
     x, y = promote(input, target)
     if weight is None:
         if op is not _l1 or reduction == "mean":
@@ -110,8 +109,8 @@ def _regression(op: Op, input: Tensor, target: Tensor, setting: Any, reduction: 
     return _reduced(losses, _checked(reduction))  # type: ignore[no-any-return]
 
 
-@public
-def mse_loss(
+def _distance(
+    op: Op,
     input: Tensor,
     target: Tensor,
     size_average: bool | None = None,
@@ -119,21 +118,11 @@ def mse_loss(
     reduction: str = "mean",
     weight: Tensor | None = None,
 ) -> Tensor:
-    """The squared difference."""
-    return _regression(_mse, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
+    return _regression(op, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
 
-@public
-def l1_loss(
-    input: Tensor,
-    target: Tensor,
-    size_average: bool | None = None,
-    reduce: bool | None = None,
-    reduction: str = "mean",
-    weight: Tensor | None = None,
-) -> Tensor:
-    """The absolute difference."""
-    return _regression(_l1, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
+mse_loss = variant("mse_loss", _distance, _mse, "(x - y)².")
+l1_loss = variant("l1_loss", _distance, _l1, "|x - y|.")
 
 
 @public
@@ -145,7 +134,7 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
-    """The absolute difference, with a parabola in place of its corner, within `beta` of 0."""
+    """(x - y)² / (2 * beta) where |x - y| < beta, and |x - y| - beta / 2 elsewhere."""
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss does not support negative values for beta, got {beta}")
     reduction = chosen_reduction(size_average, reduce, reduction)
@@ -156,36 +145,34 @@ def smooth_l1_loss(
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
-    """Half the squared difference up to `delta`, and linear beyond."""
+    """(x - y)² / 2 where |x - y| < delta, and delta * (|x - y| - delta / 2) elsewhere."""
     if delta <= 0:
         raise RuntimeError(f"huber_loss does not support non-positive values for delta, got {delta}")
     return _regression(_huber_loss, input, target, float(delta), reduction, weight)
 
 
-def _binary_entropy(x: Any, y: Any, _: None) -> Any:
+def _binary_cross_entropy(x: Any, y: Any, _: None) -> Any:
     if not ((x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)).all():
         raise ValueError("all elements of the input and the target should be between 0 and 1")
     return (y - 1) * np.log1p(-x).clip(-100, 0) - y * np.log(x).clip(-100, 0)
 
 
-def _ones_weight(y: Array, pos_weight: Array) -> Array:
+def _pos_weighted(y: Array, pos_weight: Array) -> Array:
     return y if pos_weight is None else y * pos_weight
 
 
 _bce = _elementwise(
     "binary_cross_entropy",
-    _binary_entropy,
+    _binary_cross_entropy,
     lambda x, y, _: (x - y) / (x * (1 - x)).clip(1e-12, 1),
     lambda x, y, _: np.log1p(-x) - np.log(x),
 )
 _bce_with_logits = _elementwise(
     "binary_cross_entropy_with_logits",
-    lambda x, y, pos_weight: (1 - y) * x + (1 - y + _ones_weight(y, pos_weight)) * softplus_op(-x),
-    lambda x, y, pos_weight: (1 - y + _ones_weight(y, pos_weight)) * sigmoid_op(x) - _ones_weight(y, pos_weight),
+    lambda x, y, pos_weight: (1 - y) * x + (1 - y + _pos_weighted(y, pos_weight)) * softplus_op(-x),
+    lambda x, y, pos_weight: (1 - y + _pos_weighted(y, pos_weight)) * sigmoid_op(x) - _pos_weighted(y, pos_weight),
     lambda x, y, pos_weight: -x if pos_weight is None else (pos_weight - 1) * softplus_op(-x) - x,
 )
-
-
 _weighted = _elementwise("weighted", lambda x, y, _: x * y, lambda x, y, _: y, lambda x, y, _: x)
 
 
@@ -208,7 +195,7 @@ def binary_cross_entropy(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The cross-entropy of probabilities. Logarithms stop at -100, so the loss is finite at 0 and 1."""
+    """-y * log(x) - (1 - y) * log(1 - x). Logarithms stop at -100, so the loss is finite at 0 and 1."""
     require_same_dtype("binary_cross_entropy", target, require_floating("binary_cross_entropy", input))
     return _binary(_bce, input, target, None, chosen_reduction(size_average, reduce, reduction), weight)
 
@@ -240,7 +227,7 @@ def kl_div(
     reduction: str = "mean",
     log_target: bool = False,
 ) -> Tensor:
-    """The Kullback-Leibler divergence, from log-probabilities. Its textbook value takes reduction="batchmean"."""
+    """y * (log(y) - x), for log-probabilities x. The Kullback-Leibler divergence takes reduction="batchmean"."""
     reduction = chosen_reduction(size_average, reduce, reduction)
     if reduction == "mean":
         warnings.warn("reduction='mean' divides by the number of classes too; 'batchmean' does not", stacklevel=3)
@@ -268,27 +255,27 @@ def _total_weight(labels: Array, weights: Array) -> Array:
     return len(labels) if weights is None else weights.sum()
 
 
-def _negative_likelihood(x: Any, labels: Any, weights: Any, reduction: str) -> Any:
+def _negative_log_likelihood(x: Any, labels: Any, weights: Any, reduction: str) -> Any:
     losses = -x[np.arange(len(x)), labels]
     if weights is not None:
         losses = masked(losses * weights, labels >= 0)
-    return (
-        np.add.reduce(losses) / _total_weight(labels, weights) if reduction == "mean" else _reduced(losses, reduction)
-    )
+    if reduction == "mean":
+        return np.add.reduce(losses) / _total_weight(labels, weights)
+    return _reduced(losses, reduction)
 
 
-_indicator = Op("one_hot", lambda labels, classes: labels[:, None] == np.arange(classes))
+_one_hot = Op("one_hot", lambda labels, classes: labels[:, None] == np.arange(classes))
 
 
-def _negative_likelihood_vjp(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
-    share = -(g / _total_weight(labels, weights) if reduction == "mean" else g)
-    share = share if weights is None else share * weights
+def _nll_vjp(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
+    grad = -(g / _total_weight(labels, weights) if reduction == "mean" else g)
+    grad = grad if weights is None else grad * weights
     if is_eager(labels) and shape[1] > 64:  # the same, without a comparison for every class
-        return assign(np.zeros(shape, share.dtype), masked(share, labels >= 0), np.arange(len(labels)), labels)
-    return masked(share[..., None], _indicator(labels, shape[1]))
+        return assign(np.zeros(shape, grad.dtype), masked(grad, labels >= 0), np.arange(len(labels)), labels)
+    return masked(grad[..., None], _one_hot(labels, shape[1]))
 
 
-_nll = Op("nll_loss", _negative_likelihood, x=_negative_likelihood_vjp)
+_nll = Op("nll_loss", _negative_log_likelihood, x=_nll_vjp)
 _spatial_nll = _nll.named("nll_loss", "NllLoss2DBackward0")
 
 
@@ -325,9 +312,8 @@ def _class_loss(
     loss = apply_wide(_nll if log_p._array.ndim < 3 else _spatial_nll, rows, labels, weights, _checked(reduction))
     if smoothing:
         uniform = -(rows if weight is None else rows * weight).mean(1).where(labels >= 0, 0)
-        uniform = (
-            uniform.sum() / _total_weight(labels, weights) if reduction == "mean" else _reduced(uniform, reduction)
-        )
+        if reduction != "none":
+            uniform = uniform.sum() / _total_weight(labels, weights) if reduction == "mean" else uniform.sum()
         loss = (1 - smoothing) * loss + smoothing * uniform
     return loss.reshape(target.shape if log_p.ndim > 1 else ()) if reduction == "none" and rows is not log_p else loss
 
@@ -342,7 +328,7 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """Minus the log-probability of each row's class. The classes lie along dim 1."""
+    """-x[y], for log-probabilities x and class indices y. The classes lie along dim 1."""
     reduction = chosen_reduction(size_average, reduce, reduction)
     return _class_loss(require_floating("nll_loss", input), target, weight, ignore_index, reduction, 0)
 
@@ -358,7 +344,7 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """The cross-entropy of softmax(input) against class indices, or against probabilities of the input's shape."""
+    """-log_softmax(x)[y] for class indices y, or -sum(y * log_softmax(x)) for probabilities of the input's shape."""
     reduction = chosen_reduction(size_average, reduce, reduction)
     if label_smoothing > 1:
         raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0, got {label_smoothing}")

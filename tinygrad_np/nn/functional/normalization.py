@@ -1,4 +1,8 @@
-"""Normalisation layers. One op standardises over any dims, and each layer chooses them."""
+"""Normalisation layers. One op standardises over any dims, and each layer chooses them.
+
+y = x_hat * weight + bias,  with x_hat = (x - mean) * rstd  and  rstd = 1 / sqrt(variance + eps)
+grad_x = rstd * (grad_hat - mean(grad_hat) - x_hat * mean(grad_hat * x_hat)),  with grad_hat = g * weight
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from ...core.accumulate import sum_op
 from ...core.arrays import Shape, count
 from ...ops.arguments import Dims, apply_wide, integers, promote, public, refuse, require_floating, require_same_dtype
 from ...ops.elementwise.arithmetic import times_into
-from ...ops.movement.rearrange import common_shape
+from ...ops.movement.rearrange import broadcast_tensors
 from ...ops.movement.shape import new_shape
 from ...ops.reduce.reduction import average, sum_of_products
 
@@ -26,35 +30,36 @@ def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, 
     mean = average(x, dims, dims != (0,))
     centred = x - mean
     variance = sum_of_products(centred, centred, dims, dims != (0,)) / count(x.shape, dims)
-    scale = 1 / np.sqrt(variance + eps)
-    out = times_into(centred, scale if weight is None else scale * weight)
+    rstd = 1 / np.sqrt(variance + eps)
+    out = times_into(centred, rstd if weight is None else rstd * weight)
     if bias is not None:
         out += bias
-    return out, scale, mean, variance
+    return out, rstd, mean, variance
 
 
-def _standardize_vjp(g: Array, x: Array, weight: Array, mean: Array, scale: Array, dims: Shape, shared: Shape) -> Any:
+def _standardize_vjp(g: Array, x: Array, weight: Array, mean: Array, rstd: Array, dims: Shape, shared: Shape) -> Any:
     centred, keepdim = x - mean, dims != (0,)
-    by_bias = sum_op(g, shared, keepdim) if shared else g
-    by_weight = sum_of_products(g, centred, shared, keepdim) if shared else g * centred
-    by_weight *= scale
+    grad_bias = sum_op(g, shared, keepdim) if shared else g
+    grad_weight = sum_of_products(g, centred, shared, keepdim) if shared else g * centred
+    grad_weight *= rstd
     if shared == dims:  # the weight moves outside the sums, which are then these two
-        inner, gain, plain, projected = g, scale if weight is None else scale * weight, by_bias, by_weight
+        grad_hat, gain = g, rstd if weight is None else rstd * weight
+        grad_sum, grad_dot = grad_bias, grad_weight
     else:
-        inner, gain = g if weight is None else g * weight, scale
-        plain, projected = (
+        grad_hat, gain = g if weight is None else g * weight, rstd
+        grad_sum, grad_dot = (
             sum_op(each, dims, True) if weight is None else sum_of_products(each, weight, dims)
-            for each in (by_bias, by_weight)
+            for each in (grad_bias, grad_weight)
         )
-    share = -1 / max(count(g.shape, dims), 1)
-    slope = times_into(centred, projected * scale * share)
-    slope += plain * share
-    slope += inner
-    slope *= gain
-    return slope, by_weight, by_bias
+    factor = -1 / max(count(g.shape, dims), 1)
+    grad_x = times_into(centred, grad_dot * rstd * factor)
+    grad_x += grad_sum * factor
+    grad_x += grad_hat
+    grad_x *= gain
+    return grad_x, grad_weight, grad_bias
 
 
-standardize = Op("standardize", _standardize, keeps=("scale", "mean", "variance"), joint=_standardize_vjp)
+standardize = Op("standardize", _standardize, keeps=("rstd", "mean", "variance"), joint=_standardize_vjp)
 _batch_norm = standardize.named("batch_norm", "NativeBatchNormBackward0")
 _layer_norm = standardize.named("layer_norm", "NativeLayerNormBackward0")
 _group_norm = standardize.named("group_norm", "NativeGroupNormBackward0")
@@ -78,7 +83,7 @@ def per_channel(tensor: Tensor | None, ndim: int) -> Any:
     return tensor if tensor is None or ndim == 2 else tensor.reshape(-1, *[1] * (ndim - 2))
 
 
-def _blend(running: Any, batch: Any, momentum: float, correction: float) -> None:
+def _moving_average(running: Any, batch: Any, momentum: float, correction: float) -> None:
     running *= 1 - momentum
     running += batch.reshape(-1) * (momentum * correction)
 
@@ -94,7 +99,7 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Standardises each channel (dim 1): by the batch while training, and otherwise by the running statistics."""
+    """(x - mean) / sqrt(var + eps) * weight + bias for each channel (dim 1), by the batch or running statistics."""
     shape, ndim = input._array.shape, input._array.ndim
     if shape == (0,):
         return input.clone()
@@ -107,9 +112,8 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
-        return apply(
-            _rescale, input, weight, bias, per_channel(running_mean, ndim), per_channel(running_var, ndim), eps
-        )
+        mean, variance = per_channel(running_mean, ndim), per_channel(running_var, ndim)
+        return apply(_batch_norm_eval, input, weight, bias, mean, variance, eps)
 
     dims = (0, *range(2, ndim))
     rows = count(shape, dims)
@@ -119,7 +123,7 @@ def batch_norm(
     out = apply_wide(_batch_norm, input, weight, bias, dims, float(eps), dims, keep_in=kept)
     for running, batch, correction in (running_mean, kept[1], 1), (running_var, kept[2], rows / (rows - 1)):
         if running is not None and rows:
-            run(_blend, running._array, batch, float(momentum), correction)
+            run(_moving_average, running._array, batch, float(momentum), correction)
     return out
 
 
@@ -133,7 +137,7 @@ def _standardize_by(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, ep
     return out if bias is None else out + bias
 
 
-_rescale = Op(
+_batch_norm_eval = Op(
     "batch_norm",
     _standardize_by,
     grad_fn="NativeBatchNormBackward0",
@@ -160,7 +164,7 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Standardises each sample over its last dims."""
+    """(x - mean) / sqrt(var + eps) * weight + bias, with the statistics of each sample's last dims."""
     dims = trailing_dims("layer_norm", input, normalized_shape, weight, bias)
     return apply_wide(_layer_norm, input.contiguous(), weight, bias, dims, float(eps), ())
 
@@ -169,7 +173,7 @@ def layer_norm(
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
 ) -> Tensor:
-    """Standardises each sample over each of `num_groups` groups of channels (dim 1)."""
+    """(x - mean) / sqrt(var + eps) * weight + bias, with the statistics of each sample's groups of channels."""
     shape = input.shape
     if len(shape) < 2 or num_groups < 1 or shape[1] % num_groups:
         raise RuntimeError(f"group_norm() can't split the channels of shape {list(shape)} into {num_groups} groups")
@@ -180,24 +184,24 @@ def group_norm(
     return apply(_ungroup, apply_wide(_group_norm, grouped, weight, bias, (2, 3), float(eps), (3,)), tuple(shape))
 
 
-def _by_root_mean_square(x: Array, weight: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
-    scale = 1 / np.sqrt(sum_of_products(x, x, dims) / count(x.shape, dims) + eps)
-    return x * scale if weight is None else x * scale * weight, scale
+def _rms_normalize(x: Array, weight: Array, dims: Shape, eps: float) -> tuple[Array, ...]:
+    rstd = 1 / np.sqrt(sum_of_products(x, x, dims) / count(x.shape, dims) + eps)
+    return x * rstd if weight is None else x * rstd * weight, rstd
 
 
-def _root_mean_square_vjp(g: Array, x: Array, weight: Array, scale: Array, dims: Shape) -> tuple[Array, Array]:
-    unit, inner = x * scale, g if weight is None else g * weight
-    return (inner - unit * (sum_of_products(inner, unit, dims) / count(x.shape, dims))) * scale, g * unit
+def _rms_normalize_vjp(g: Array, x: Array, weight: Array, rstd: Array, dims: Shape) -> tuple[Array, Array]:
+    x_hat, grad_hat = x * rstd, g if weight is None else g * weight
+    return (grad_hat - x_hat * (sum_of_products(grad_hat, x_hat, dims) / count(x.shape, dims))) * rstd, g * x_hat
 
 
-_rms_norm = Op("rms_norm", _by_root_mean_square, grad_fn="MulBackward0", keeps=("scale",), joint=_root_mean_square_vjp)
+_rms_norm = Op("rms_norm", _rms_normalize, grad_fn="MulBackward0", keeps=("rstd",), joint=_rms_normalize_vjp)
 
 
 @public
 def rms_norm(
     input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
-    """Divides each sample by its root mean square over its last dims."""
+    """x / sqrt(mean(x²) + eps) * weight, with the mean over each sample's last dims."""
     dims = trailing_dims("rms_norm", input, normalized_shape, weight)
     eps = np.finfo(np.promote_types(input._array.dtype, np.float32)).eps if eps is None else eps
     return apply_wide(_rms_norm, input.contiguous(), weight, dims, float(eps))
@@ -208,8 +212,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     """The cosine of the angle between the vectors along `dim`. A norm counts as at least `eps`."""
     x1, x2 = promote(x1, x2)
     if x1.shape != x2.shape:
-        shape = common_shape(x1, x2)
-        x1, x2 = x1.expand(shape), x2.expand(shape)
+        x1, x2 = broadcast_tensors(x1, x2)
     x1, x2 = (x / apply(_at_least, x.norm(2, dim, keepdim=True), eps) for x in (x1, x2))
     product: Tensor = x1 * x2
     return product.sum(dim)
@@ -217,6 +220,6 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 
 @public
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: None = None) -> Tensor:
-    """Divides by the p-norm along `dim`."""
+    """x / max(norm(x, p), eps) along `dim`."""
     refuse("normalize", out=out)
     return input / input.norm(p, dim, keepdim=True).clamp(min=eps)

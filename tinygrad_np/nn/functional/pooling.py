@@ -14,8 +14,8 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import Op, apply, is_eager, run, state, wrap
 from ...core.arrays import CACHE_ELEMENTS, Shape, chunks_of
-from ...ops.arguments import cast, require_floating
-from .resampling import Blend, adaptive_average, adaptive_windows, pad_with, resample, spatially_named
+from ...ops.arguments import cast, require_floating, variant
+from .resampling import LinearMap, adaptive_average, adaptive_windows, pad_with, resample, spatially_named
 from .spatial import Sizes, per_dim, repeated, spatial_size
 
 __all__ = [
@@ -66,7 +66,7 @@ def _adaptive(size: Shape, output_size: OutputSize) -> tuple[tuple[int, int], ..
 
 @functools.lru_cache(maxsize=16)
 def _window_table(windows: Any, settings: Settings) -> Any:
-    """(tap, *output): the places in a flattened plane that each window holds. Padding repeats one of the others."""
+    """(tap, *output): the indices in a flattened plane that each window holds. Padding repeats one of the others."""
     table = np.zeros(1, np.int64)
     for each in settings:
         sources, inside = windows(*each)
@@ -77,12 +77,12 @@ def _window_table(windows: Any, settings: Settings) -> Any:
 
 
 def _taps_by_table(planes: Any, windows: Any, settings: Settings) -> Iterator[tuple[Any, ...]]:
-    """For each block of planes: stacks of what its windows hold, of how far each place is from an end, and that end."""
+    """For each chunk of planes: stacks of what its windows hold, of how far each index is from an end, and that end."""
     area = math.prod(planes.shape[1:])
-    for block in chunks_of(len(planes), _window_table(windows, settings).size, CACHE_ELEMENTS // 2):
-        places, ranks = _block_table(windows, settings, block.stop - block.start)
-        values = planes[block].take(places, mode="wrap")  # they are in range, and this mode is the fastest
-        yield block, [values], [ranks], np.int64(block.stop * area)
+    for chunk in chunks_of(len(planes), _window_table(windows, settings).size, CACHE_ELEMENTS // 2):
+        indices, ranks = _chunk_table(windows, settings, chunk.stop - chunk.start)
+        values = planes[chunk].take(indices, mode="wrap")  # they are in range, and this mode is the fastest
+        yield chunk, [values], [ranks], np.int64(chunk.stop * area)
 
 
 def _taps_by_slices(planes: Any, windows: Any, settings: Settings) -> Iterator[tuple[Any, ...]]:
@@ -99,133 +99,111 @@ def _taps_by_slices(planes: Any, windows: Any, settings: Settings) -> Iterator[t
     yield slice(None), [padded[(None, ..., *tap)] for tap in itertools.product(*slices)], ranks, ends
 
 
-def _peak(stacks: Iterable[Any]) -> Any:
+def _maximum(stacks: Iterable[Any]) -> Any:
     return functools.reduce(np.maximum, map(np.maximum.reduce, stacks))
 
 
-def _find_largest(x: Any, windows: Any, settings: Settings, locate: bool) -> tuple[Any, Any]:
+def _max_and_argmax(x: Any, windows: Any, settings: Settings, locate: bool) -> tuple[Any, Any]:
     """Each window's largest value, or NaN. With `locate`, also where it first occurs in the flattened `x`."""
     (taps, *size), dims = _window_table(windows, settings).shape, len(settings)
     planes = x.reshape(-1, *x.shape[-dims:])
     by_slices = not is_eager(x) and windows is _sliding_windows and taps <= _MOST_SLICES and x.dtype.kind == "f"
     out = np.empty_like(x, order="C", shape=(len(planes), *size))
-    places = np.empty_like(out, np.int64) if locate else None
-    for block, stacks, ranks, end in (_taps_by_slices if by_slices else _taps_by_table)(planes, windows, settings):
-        found = _peak(stacks)
-        out[block] = found.reshape(-1, *size)
-        if places is not None:
-            has_nan = not is_eager(x) or np.count_nonzero(np.isnan(found))
-            wins = [(each == found) | (each != each) if has_nan else each == found for each in stacks]
-            np.subtract(end, _peak(map(operator.mul, wins, ranks)), out=places[block].reshape(found.shape))
+    indices = np.empty_like(out, np.int64) if locate else None
+    for chunk, stacks, ranks, end in (_taps_by_slices if by_slices else _taps_by_table)(planes, windows, settings):
+        maxima = _maximum(stacks)
+        out[chunk] = maxima.reshape(-1, *size)
+        if indices is not None:
+            has_nan = not is_eager(x) or np.count_nonzero(np.isnan(maxima))
+            wins = [(each == maxima) | (each != each) if has_nan else each == maxima for each in stacks]
+            np.subtract(end, _maximum(map(operator.mul, wins, ranks)), out=indices[chunk].reshape(maxima.shape))
     shape = (*x.shape[:-dims], *size)
-    return out.reshape(shape), None if places is None else places.reshape(shape)
+    return out.reshape(shape), None if indices is None else indices.reshape(shape)
 
 
 @functools.lru_cache(maxsize=16)
-def _block_table(windows: Any, settings: Settings, planes: int) -> tuple[Any, Any]:
-    """The table for several planes in a row, as (tap, output); and how far from their end each place lies."""
+def _chunk_table(windows: Any, settings: Settings, planes: int) -> tuple[Any, Any]:
+    """The table for several planes in a row, as (tap, output); and how far from their end each index lies."""
     table, area = _window_table(windows, settings), math.prod(each[0] for each in settings)
-    places = (table.reshape(len(table), 1, -1) + np.arange(planes)[:, None] * area).reshape(len(table), -1)
-    return places, (planes * area - places).astype(np.min_scalar_type(planes * area))
+    indices = (table.reshape(len(table), 1, -1) + np.arange(planes)[:, None] * area).reshape(len(table), -1)
+    return indices, (planes * area - indices).astype(np.min_scalar_type(planes * area))
 
 
-def _scatter(values: Any, places: Any, size: Shape) -> Any:
+def _scatter(values: Any, indices: Any, size: Shape) -> Any:
     out = np.zeros(size, values.dtype, like=values[...])
-    np.add.at(out.reshape(-1), places.reshape(-1), values.reshape(-1))
+    np.add.at(out.reshape(-1), indices.reshape(-1), values.reshape(-1))
     return out
 
 
-_pick: Op = Op(
-    "take", lambda x, places: x.take(places, mode="wrap"), x=lambda g, places, shape: _unpick(g, places, shape)
+_take: Op = Op(
+    "take", lambda x, indices: x.take(indices, mode="wrap"), x=lambda g, indices, shape: _unpool(g, indices, shape)
 )
-_unpick: Op = Op("max_unpool", _scatter, values=lambda g, places: _pick(g, places))
-_largest = Op("max_pool", lambda x, places, found: found, x=_pick.rules["x"])  # `_pick`, with its result at hand
+_unpool: Op = Op("max_unpool", _scatter, values=lambda g, indices: _take(g, indices))
+_max_pool_op = Op("max_pool", lambda x, indices, maxima: maxima, x=_take.rules["x"])  # `_take`, with its result at hand
 
 
-def _pool_largest(op: Op, input: Tensor, windows: Any, settings: Any, return_indices: bool) -> Any:
+def _pool_max(op: Op, input: Tensor, windows: Any, settings: Any, return_indices: bool) -> Any:
     locate = return_indices or (input.requires_grad and state.grad_enabled)
-    found, places = run(_find_largest, input._array, windows, settings, locate)
-    out = apply(op, input, wrap(places) if locate else None, wrap(found))
-    return (out, wrap(places) % math.prod(each[0] for each in settings)) if return_indices else out
+    maxima, indices = run(_max_and_argmax, input._array, windows, settings, locate)
+    out = apply(op, input, wrap(indices) if locate else None, wrap(maxima))
+    return (out, wrap(indices) % math.prod(each[0] for each in settings)) if return_indices else out
 
 
-def _max_pool(dims: int, input: Tensor, *settings: Any, return_indices: bool) -> Any:
-    op = spatially_named(_largest, "max_pool", dims, "WithIndices")
-    windows = _sliding(spatial_size(op.name, input, dims), *settings)
-    return _pool_largest(op, input, _sliding_windows, windows, return_indices)
+def _max_pool(
+    dims: int,
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    op = spatially_named(_max_pool_op, "max_pool", dims, "WithIndices")
+    windows = _sliding(spatial_size(op.name, input, dims), kernel_size, stride, padding, dilation, ceil_mode)
+    return _pool_max(op, input, _sliding_windows, windows, return_indices)
 
 
-def _adaptive_max_pool(dims: int, input: Tensor, output_size: OutputSize, return_indices: bool) -> Any:
-    op = spatially_named(_largest, "adaptive_max_pool", dims)
+def _adaptive_max_pool(dims: int, input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
+    op = spatially_named(_max_pool_op, "adaptive_max_pool", dims)
     windows = _adaptive(spatial_size(op.name, input, dims), output_size)
-    return _pool_largest(op, input, adaptive_windows, windows, return_indices)
+    return _pool_max(op, input, adaptive_windows, windows, return_indices)
 
 
-def max_pool1d(
-    input: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The largest value in each window of (N, C, L) signals. In a tie, the first gets the gradient."""
-    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=return_indices)
-
-
-def max_pool2d(
-    input: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Any:
-    """The largest value in each window of (N, C, H, W) images. In a tie, the first gets the gradient."""
-    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices=return_indices)
-
-
-def adaptive_max_pool1d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
-    """`max_pool1d` with the windows that give `output_size`."""
-    return _adaptive_max_pool(1, input, output_size, return_indices)
-
-
-def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
-    """`max_pool2d` with the windows that give `output_size`."""
-    return _adaptive_max_pool(2, input, output_size, return_indices)
-
+max_pool1d = variant("max_pool1d", _max_pool, 1, "The maximum of each window of (N, C, L). A tie goes to the first.")
+max_pool2d = variant("max_pool2d", _max_pool, 2, "The maximum of each window of (N, C, H, W). A tie goes to the first.")
+adaptive_max_pool1d = variant("adaptive_max_pool1d", _adaptive_max_pool, 1, "`max_pool1d` to a given size.")
+adaptive_max_pool2d = variant("adaptive_max_pool2d", _adaptive_max_pool, 2, "`max_pool2d` to a given size.")
 
 # Average
 
 
 @functools.lru_cache(maxsize=64)
-def _sliding_average(settings: tuple[Any, ...], count_include_pad: bool, divisor: int | None) -> Blend:
+def _sliding_average(settings: tuple[Any, ...], count_include_pad: bool, divisor: int | None) -> LinearMap:
     (sources, inside), (length, _, _, padding, *_) = _sliding_windows(*settings), settings
     counted = sources < length + padding if count_include_pad else inside
-    return Blend(length, sources, inside / (divisor or counted.sum(0)))
+    return LinearMap(length, sources, inside / (divisor or counted.sum(0)))
 
 
 def _avg_pool(
     dims: int,
     input: Tensor,
     kernel_size: Sizes,
-    stride: Sizes | None,
-    padding: Sizes,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor: int | None,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
 ) -> Tensor:
-    if divisor == 0:
+    if divisor_override == 0:
         raise RuntimeError("divisor must be not zero")
     windows = _sliding(spatial_size(f"avg_pool{dims}d", input, dims), kernel_size, stride, padding, 1, ceil_mode)
-    divisors = [divisor, *[divisor and 1] * (dims - 1)]
-    blends = [_sliding_average(each, count_include_pad, by) for each, by in zip(windows, divisors)]
+    divisors = [divisor_override, *[divisor_override and 1] * (dims - 1)]
+    maps = [_sliding_average(each, count_include_pad, by) for each, by in zip(windows, divisors)]
     if input.is_floating_point():
-        return resample("avg_pool", input, blends)
+        return resample("avg_pool", input, maps)
     # Integers are truncated, but three thirds must make a whole.
-    return cast(resample("avg_pool", input.double(), blends).round(decimals=6), input._array.dtype)
+    return cast(resample("avg_pool", input.double(), maps).round(decimals=6), input._array.dtype)
 
 
 def avg_pool1d(
@@ -237,20 +215,7 @@ def avg_pool1d(
     count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window of (N, C, L) signals."""
-    return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
-
-
-def avg_pool2d(
-    input: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window of (N, C, H, W) images."""
-    return _avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
 def _adaptive_avg_pool(dims: int, input: Tensor, output_size: OutputSize) -> Tensor:
@@ -263,11 +228,6 @@ def _adaptive_avg_pool(dims: int, input: Tensor, output_size: OutputSize) -> Ten
     return resample("adaptive_avg_pool", input, [adaptive_average(*each) for each in windows])
 
 
-def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """`avg_pool1d` with the windows that give `output_size`."""
-    return _adaptive_avg_pool(1, input, output_size)
-
-
-def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
-    """`avg_pool2d` with the windows that give `output_size`."""
-    return _adaptive_avg_pool(2, input, output_size)
+avg_pool2d = variant("avg_pool2d", _avg_pool, 2, "The mean of each window of (N, C, H, W) images.")
+adaptive_avg_pool1d = variant("adaptive_avg_pool1d", _adaptive_avg_pool, 1, "`avg_pool1d` to a given size.")
+adaptive_avg_pool2d = variant("adaptive_avg_pool2d", _adaptive_avg_pool, 2, "`avg_pool2d` to a given size.")

@@ -24,98 +24,102 @@ _LEAST_COLUMNS = 256  # steps are joined until the product for the weight's grad
 class Cell(NamedTuple):
     """One step of a recurrent net. Its arrays are (feature, batch), so that each gate is one run of memory.
 
-    step(sums, h, c) gives the new h and c, and a memo. Only an LSTM has a c.
-    slopes(by_h, by_c, *memo) gives the gradients for the arguments of `step`, with None where there is none.
-    place(from_input, from_hidden) moves the rows of two weights, or their products, to where they add into the sums.
+    step(preact, h, c) takes the gates' pre-activations, and gives the new h and c and what to save. Only LSTMs have c.
+    vjp(grad_h, grad_c, *saved) gives the gradients for the arguments of `step`, with None where there is none.
+    align(ih, hh) moves the rows of W_ih and W_hh, or of their products, to where they add into the pre-activations.
     """
 
     gates: int
     step: Callable[..., Any]
-    slopes: Callable[..., Any]
-    place: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = lambda from_input, from_hidden: (from_input, from_hidden)
+    vjp: Callable[..., Any]
+    align: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = lambda ih, hh: (ih, hh)
 
 
 def _joined(parts: list[Array], dim: int = 0) -> Array:
     return cat(parts, dim) if is_tensor(parts[0]) else np.concatenate(parts, dim)
 
 
-def _gate(x: Array) -> Array:
+def _sigmoid(x: Array) -> Array:
     """The sigmoid, by way of tanh, which NumPy computes twice as fast as exp."""
     out = np.tanh(x * 0.5) * 0.5
     out += 0.5
     return out
 
 
-def _gates(sums: Array) -> tuple[Array, Array]:
+def _two_sigmoids(preact: Array) -> tuple[Array, Array]:
     """Two gates: in one go for NumPy, and apart for the compiler, which fuses loops of one size."""
-    n = len(sums) // 2
-    if not is_eager(sums):
-        return _gate(sums[:n]), _gate(sums[n:])
-    both = _gate(sums)
+    n = len(preact) // 2
+    if not is_eager(preact):
+        return _sigmoid(preact[:n]), _sigmoid(preact[n:])
+    both = _sigmoid(preact)
     return both[:n], both[n:]
 
 
-def _plain(activation: Callable[[Array], Array], slope: Callable[[Array, Array], Array]) -> Cell:
-    def step(sums: Array, h: Array, c: None) -> Any:
-        h = activation(sums)
+def _elman(activation: Callable[[Array], Array], vjp: Callable[[Array, Array], Array]) -> Cell:
+    """h' = activation(W_ih x + W_hh h)."""
+
+    def step(preact: Array, h: Array, c: None) -> Any:
+        h = activation(preact)
         return h, None, (h,)
 
-    return Cell(1, step, lambda by_h, by_c, h: (slope(by_h, h), None, None))
+    return Cell(1, step, lambda grad_h, grad_c, h: (vjp(grad_h, h), None, None))
 
 
-def _lstm_step(sums: Array, h: Array, c: Array) -> Any:
-    n = len(c)
-    write, forget = _gates(sums[: 2 * n])
-    news, read = np.tanh(sums[2 * n : 3 * n]), _gate(sums[3 * n :])
-    written, kept = write * news, forget * c
-    c = written + kept
-    shown = np.tanh(c)
-    h = read * shown
-    return h, c, (write, forget, news, read, written, kept, shown, h)
+def _lstm_step(preact: Array, h: Array, c: Array) -> Any:
+    """c' = f * c + i * g and h' = o * tanh(c'). The input, forget and output gates are sigmoids, and g is a tanh."""
+    size = len(c)
+    i, f = _two_sigmoids(preact[: 2 * size])
+    g, o = np.tanh(preact[2 * size : 3 * size]), _sigmoid(preact[3 * size :])
+    ig, fc = i * g, f * c
+    c = ig + fc
+    tanh_c = np.tanh(c)
+    h = o * tanh_c
+    return h, c, (i, f, g, o, ig, fc, tanh_c, h)
 
 
-def _lstm_vjp(by_h: Array, by_c: Array, *memo: Array) -> Any:
-    write, forget, news, read, written, kept, shown, h = memo
-    by_c = by_c + by_h * (read - h * shown)
-    by_old_c, by_news = by_c * forget, by_c * write
-    by_gates = (by_c - by_news) * written, (by_c - by_old_c) * kept, by_news * (1 - news * news), by_h * h * (1 - read)
-    return _joined([*by_gates]), None, by_old_c
+def _lstm_vjp(grad_h: Array, grad_c: Array, *saved: Array) -> Any:
+    i, f, g, o, ig, fc, tanh_c, h = saved
+    grad_c = grad_c + grad_h * (o - h * tanh_c)
+    grad_old_c, grad_g = grad_c * f, grad_c * i
+    grad_preact = [(grad_c - grad_g) * ig, (grad_c - grad_old_c) * fc, grad_g * (1 - g * g), grad_h * h * (1 - o)]
+    return _joined(grad_preact), None, grad_old_c
 
 
-def _gru_step(sums: Array, h: Array, c: None) -> Any:
-    n = len(h)
-    reset, hold = _gates(sums[: 2 * n])
-    recalled = reset * sums[3 * n :]
-    news = np.tanh(sums[2 * n : 3 * n] + recalled)
-    held = hold * (h - news)
-    return news + held, None, (reset, hold, news, recalled, held)
+def _gru_step(preact: Array, h: Array, c: None) -> Any:
+    """n = tanh(W_in x + r * (W_hn h)) and h' = n + z * (h - n). The reset and update gates r and z are sigmoids."""
+    size = len(h)
+    r, z = _two_sigmoids(preact[: 2 * size])
+    r_hn = r * preact[3 * size :]
+    n = np.tanh(preact[2 * size : 3 * size] + r_hn)
+    z_diff = z * (h - n)
+    return n + z_diff, None, (r, z, n, r_hn, z_diff)
 
 
-def _gru_vjp(by_h: Array, by_c: None, *memo: Array) -> Any:
-    reset, hold, news, recalled, held = memo
-    by_old_h = by_h * hold
-    let_in = by_h - by_old_h
-    by_news = let_in * (1 - news * news)
-    by_recall = by_news * reset
-    return _joined([(by_news - by_recall) * recalled, let_in * held, by_news, by_recall]), by_old_h, None
+def _gru_vjp(grad_h: Array, grad_c: None, *saved: Array) -> Any:
+    r, z, n, r_hn, z_diff = saved
+    grad_old_h = grad_h * z
+    grad_n = grad_h - grad_old_h
+    grad_in = grad_n * (1 - n * n)
+    grad_hn = grad_in * r
+    return _joined([(grad_in - grad_hn) * r_hn, grad_n * z_diff, grad_in, grad_hn]), grad_old_h, None
 
 
-def _gru_place(from_input: Tensor, from_hidden: Tensor) -> tuple[Tensor, Tensor]:
-    """The reset gate acts on the hidden state's share of the news alone, so that share gets a fourth sum."""
-    n = len(from_input) // 3
-    gap_in, gap_hidden = (each.new_zeros(n, each.shape[1]) for each in (from_input, from_hidden))
-    return cat([from_input, gap_in]), cat([from_hidden[: 2 * n], gap_hidden, from_hidden[2 * n :]])
+def _gru_align(ih: Tensor, hh: Tensor) -> tuple[Tensor, Tensor]:
+    """r acts on W_hn h alone, so that is a fourth pre-activation, after W_in x."""
+    size = len(ih) // 3
+    ih_zeros, hh_zeros = (each.new_zeros(size, each.shape[1]) for each in (ih, hh))
+    return cat([ih, ih_zeros]), cat([hh[: 2 * size], hh_zeros, hh[2 * size :]])
 
 
 CELLS = {
-    "RNN_TANH": _plain(np.tanh, lambda g, h: g * (1 - h * h)),
-    "RNN_RELU": _plain(relu_op, lambda g, h: masked(g, h != 0)),
+    "RNN_TANH": _elman(np.tanh, lambda g, h: g * (1 - h * h)),
+    "RNN_RELU": _elman(relu_op, lambda g, h: masked(g, h != 0)),
     "LSTM": Cell(4, _lstm_step, _lstm_vjp),
-    "GRU": Cell(3, _gru_step, _gru_vjp, _gru_place),
+    "GRU": Cell(3, _gru_step, _gru_vjp, _gru_align),
 }
 
 
-def _turned(x: Array) -> Array:
+def _transposed(x: Array) -> Array:
     """Between the (batch, feature) of tensors and the (feature, batch) of cells."""
     return None if x is None else as_contiguous(x.mT)
 
@@ -125,54 +129,53 @@ def _results(states: list[Array], c: Array) -> Array:
     parts = [each.mT for each in (states if c is None else [*states, c])]
     if is_eager(parts[0]):
         return np.array(parts)  # faster than np.stack
-    return (
-        stack(parts)
-        if is_tensor(parts[0])
-        else np.stack(parts, out=np.empty_like(states[0], shape=(len(parts), *parts[0].shape), order="C"))
-    )
+    if is_tensor(parts[0]):
+        return stack(parts)
+    return np.stack(parts, out=np.empty_like(states[0], shape=(len(parts), *parts[0].shape), order="C"))
 
 
-def _step(sums: Array, h: Array, c: Array, mode: str) -> Any:
-    h, c, memo = CELLS[mode].step(as_contiguous(sums), _turned(h), _turned(c))
-    return _results([h], c), memo
+def _step(preact: Array, h: Array, c: Array, mode: str) -> Any:
+    h, c, saved = CELLS[mode].step(as_contiguous(preact), _transposed(h), _transposed(c))
+    return _results([h], c), saved
 
 
-def _step_vjp(g: Array, mode: str, memo: Any) -> Any:
-    by_sums, by_h, by_c = CELLS[mode].slopes(_turned(g[0]), _turned(g[1]) if len(g) > 1 else None, *memo)
-    return by_sums, _turned(by_h), _turned(by_c)
+def _step_vjp(g: Array, mode: str, saved: Any) -> Any:
+    grad_preact, grad_h, grad_c = CELLS[mode].vjp(_transposed(g[0]), _transposed(g[1]) if len(g) > 1 else None, *saved)
+    return grad_preact, _transposed(grad_h), _transposed(grad_c)
 
 
-def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_is_tracked: bool) -> Any:
+def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_needs_grad: bool) -> Any:
     """Runs over x (time, batch, feature), with one matrix product for each step."""
-    x, h, c = _turned(x), _turned(h), _turned(c)
-    sources, states, memos = [], [], []
+    x, h, c = _transposed(x), _transposed(h), _transposed(c)
+    hx, states, saved = [], [], []
     for time in range(len(x)):
-        sources.append(_joined([h, x[time]]))
-        h, c, memo = CELLS[mode].step(weight @ sources[-1], h, c)
+        hx.append(_joined([h, x[time]]))
+        h, c, step_saved = CELLS[mode].step(weight @ hx[-1], h, c)
         states.append(h)
-        memos.append(memo)
-    return _results(states, c), sources, memos
+        saved.append(step_saved)
+    return _results(states, c), hx, saved
 
 
-def _scan_vjp(g: Array, weight: Array, mode: str, x_is_tracked: bool, sources: Any, memos: Any, shape: Shape) -> Any:
-    slopes, steps, width = CELLS[mode].slopes, shape[0], g.shape[2]
-    g, to_hidden = _turned(g), _turned(weight[:, :width])
-    by_h, by_c, by_x, by_weight = 0, g[-1] if len(g) > steps else None, [], None
-    for span in reversed(chunks_of(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
-        by_steps = []
-        for time in reversed(range(span.start, span.stop)):
-            by_sums, direct, by_c = slopes(g[time] + by_h, by_c, *memos[time])
-            by_h = to_hidden @ by_sums if direct is None else to_hidden @ by_sums + direct
-            by_steps.append(by_sums)
-        by_sums = _joined(by_steps[::-1], 1)
-        share = by_sums @ _joined(sources[span], 1).T
-        by_weight = share if by_weight is None else by_weight + share
-        by_x += [by_sums.T @ weight[:, width:]] if x_is_tracked else []
-    return _joined(by_x[::-1]).reshape(shape) if by_x else None, _turned(by_h), _turned(by_c), by_weight
+def _scan_vjp(g: Array, weight: Array, mode: str, x_needs_grad: bool, hx: Any, saved: Any, shape: Shape) -> Any:
+    vjp, steps, width = CELLS[mode].vjp, shape[0], g.shape[2]
+    g, w_hh_t = _transposed(g), _transposed(weight[:, :width])
+    grad_h, grad_c, grad_x, grad_weight = 0, g[-1] if len(g) > steps else None, [], None
+    for chunk in reversed(chunks_of(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
+        grad_steps = []
+        for time in reversed(range(chunk.start, chunk.stop)):
+            grad_preact, direct, grad_c = vjp(g[time] + grad_h, grad_c, *saved[time])
+            grad_h = w_hh_t @ grad_preact if direct is None else w_hh_t @ grad_preact + direct
+            grad_steps.append(grad_preact)
+        grad_preact = _joined(grad_steps[::-1], 1)
+        part = grad_preact @ _joined(hx[chunk], 1).T
+        grad_weight = part if grad_weight is None else grad_weight + part
+        grad_x += [grad_preact.T @ weight[:, width:]] if x_needs_grad else []
+    grad_input = _joined(grad_x[::-1]).reshape(shape) if grad_x else None
+    return grad_input, _transposed(grad_h), _transposed(grad_c), grad_weight
 
 
-_step_op = Op("rnn_cell", _step, keeps=("memo",), joint=_step_vjp)
-_scan_op = Op("rnn", _scan, keeps=("sources", "memos"), joint=_scan_vjp)
+_step_op = Op("rnn_cell", _step, keeps=("saved",), joint=_step_vjp)
+_scan_op = Op("rnn", _scan, keeps=("hx", "saved"), joint=_scan_vjp)
 
 State = list[Tensor]  # [h], or for an LSTM [h, c]; each is (batch, feature)
 
@@ -187,18 +190,16 @@ class Recurrence:
     def step(self, x: Tensor, state: State) -> State:
         """One step, for which joining the weights would cost more than it saves."""
         h, c = state[0], state[1] if state[1:] else None
-        from_input, from_hidden = self.cell.place(
-            linear(x, self.w_ih, self.b_ih).t(), linear(h, self.w_hh, self.b_hh).t()
-        )
-        h, *rest = apply_wide(_step_op, from_input + from_hidden, h, c, self.mode)
+        ih, hh = self.cell.align(linear(x, self.w_ih, self.b_ih).t(), linear(h, self.w_hh, self.b_hh).t())
+        h, *rest = apply_wide(_step_op, ih + hh, h, c, self.mode)
         return [h if self.projection is None else linear(h, self.projection), *rest]
 
     @functools.cached_property
     def weight(self) -> Tensor:
-        """The one matrix that takes (h, x, 1) to the sums."""
-        from_input, from_hidden = self.cell.place(self.w_ih, self.w_hh)
-        biases = [] if self.b_ih is None else [Tensor.add(*self.cell.place(self.b_ih[:, None], self.b_hh[:, None]))]
-        return cat([from_hidden, from_input, *biases], 1)
+        """The one matrix that takes (h, x, 1) to the pre-activations."""
+        ih, hh = self.cell.align(self.w_ih, self.w_hh)
+        biases = [] if self.b_ih is None else [Tensor.add(*self.cell.align(self.b_ih[:, None], self.b_hh[:, None]))]
+        return cat([hh, ih, *biases], 1)
 
     def run(self, x: Tensor, state: State) -> tuple[Tensor, State]:
         """The outputs for x (time, batch, feature), and the last state."""

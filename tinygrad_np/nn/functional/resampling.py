@@ -1,4 +1,4 @@
-"""Padding and interpolation. With average pooling, they make each output a fixed blend of inputs, one dim at a time."""
+"""Padding and interpolation. With average pooling, they make each output a weighted sum of inputs, dim by dim."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .spatial import Sizes, repeated
 __all__ = ["interpolate", "pad"]
 
 
-class Blend:
+class LinearMap:
     """A linear map along a dim of `length`: out[i] is the sum of weights[:, i] * x[sources[:, i]].
 
     Without weights there is one row of sources, which are simply copied.
@@ -40,25 +40,25 @@ class Blend:
         return matrix.T.tocsr() if transposed else matrix
 
 
-def _blend(x: Any, blends: tuple[Blend, ...], transposed: bool) -> Any:
-    """Applies a blend, or its transpose, along each of the last dims."""
-    if not transposed and all(blend.weights is None for blend in blends):
-        for dim, blend in enumerate(reversed(blends), 1):
-            x = x.take(blend.sources[0], -dim)
+def _blend(x: Any, maps: tuple[LinearMap, ...], transposed: bool) -> Any:
+    """Applies a linear map, or its transpose, along each of the last dims."""
+    if not transposed and all(each.weights is None for each in maps):
+        for dim, each in enumerate(reversed(maps), 1):
+            x = x.take(each.sources[0], -dim)
         return x
-    matrices = [blend.matrix(x.dtype, transposed) for blend in blends]
+    matrices = [each.matrix(x.dtype, transposed) for each in maps]
     size, old = zip(*(matrix.shape for matrix in matrices))
     planes = x.reshape(math.prod(x.shape[: -len(old)]), *old)
     out = np.zeros((len(planes), math.prod(size)), x.dtype)
-    for block in chunks_of(len(planes) if out.size and x.size else 0, max(math.prod(size), math.prod(old))):
-        part = planes[block]
+    for chunk in chunks_of(len(planes) if out.size and x.size else 0, max(math.prod(size), math.prod(old))):
+        part = planes[chunk]
         for matrix in reversed(matrices):  # each product moves the last dim to the front
             part = matrix @ part.reshape(-1, matrix.shape[1]).T
-        out[block] = part.reshape(out.shape[1], -1).T
+        out[chunk] = part.reshape(out.shape[1], -1).T
     return out.reshape(*x.shape[: -len(size)], *size)
 
 
-_resample: Op = Op("resample", _blend, x=lambda g, blends, transposed: _resample(g, blends, not transposed))
+_resample: Op = Op("resample", _blend, x=lambda g, maps, transposed: _resample(g, maps, not transposed))
 
 
 @functools.cache
@@ -67,8 +67,8 @@ def spatially_named(op: Op, name: str, dims: int, suffix: str = "") -> Op:
     return op.named(f"{name}{dims}d", f"{name.title().replace('_', '')}{dims}D{suffix}Backward0")
 
 
-def resample(name: str, input: Tensor, blends: Sequence[Blend]) -> Tensor:
-    return apply_wide(spatially_named(_resample, name, len(blends)), input, tuple(blends), False)
+def resample(name: str, input: Tensor, maps: Sequence[LinearMap]) -> Tensor:
+    return apply_wide(spatially_named(_resample, name, len(maps)), input, tuple(maps), False)
 
 
 def pad_with(x: Any, pairs: tuple[tuple[int, int], ...], value: Any) -> Any:
@@ -87,7 +87,7 @@ _PADDINGS = {"reflect": "reflection_pad", "replicate": "replication_pad", "circu
 
 
 @functools.lru_cache(maxsize=64)
-def _padding(length: int, before: int, after: int, mode: str) -> Blend:
+def _padding(length: int, before: int, after: int, mode: str) -> LinearMap:
     limit = {"reflect": length - 1, "circular": length}.get(mode, math.inf)
     if max(before, after) > limit or length == 0:
         raise RuntimeError(f"a {mode} padding of ({before}, {after}) is too large for a dim of size {length}")
@@ -97,7 +97,7 @@ def _padding(length: int, before: int, after: int, mode: str) -> Blend:
     elif mode == "circular":  # it wraps around what negative padding leaves
         first, last = max(-before, 0), length + min(after, 0)
         sources = (sources - first) % max(last - first, 1) + first
-    return Blend(length, sources)
+    return LinearMap(length, sources)
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -128,9 +128,9 @@ def adaptive_windows(length: int, size: int) -> tuple[Any, Any]:
 
 
 @functools.lru_cache(maxsize=64)
-def adaptive_average(length: int, size: int) -> Blend:
+def adaptive_average(length: int, size: int) -> LinearMap:
     sources, inside = adaptive_windows(length, size)
-    return Blend(length, sources, inside / inside.sum(0))
+    return LinearMap(length, sources, inside / inside.sum(0))
 
 
 def _cubic(distance: Any, a: float = -0.75) -> Any:
@@ -140,18 +140,18 @@ def _cubic(distance: Any, a: float = -0.75) -> Any:
 
 
 @functools.lru_cache(maxsize=64)
-def _interpolation(length: int, size: int, scale: float | None, mode: str, corners: bool) -> Blend:
+def _interpolation(length: int, size: int, scale: float | None, mode: str, corners: bool) -> LinearMap:
     step, targets = 1 / scale if scale else length / size, np.arange(size)
     if mode.startswith("nearest"):  # PyTorch rounds these in single precision
         centres = (targets + 0.5 * (mode != "nearest")).astype(np.float32) * np.float32(step)
-        return Blend(length, centres.astype(np.int64)[None])
+        return LinearMap(length, centres.astype(np.int64)[None])
     centres = targets * ((length - 1) / max(size - 1, 1)) if corners else (targets + 0.5) * step - 0.5
     if size == length and mode != "bicubic":
         centres = targets * 1.0
     reach = 2 if mode == "bicubic" else 1
     sources = np.floor(centres).astype(np.int64) + np.arange(1 - reach, 1 + reach)[:, None]
     distance = abs(sources - centres)
-    return Blend(length, sources, _cubic(distance) if mode == "bicubic" else 1 - distance)
+    return LinearMap(length, sources, _cubic(distance) if mode == "bicubic" else 1 - distance)
 
 
 _SMOOTH_MODE_DIMS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
@@ -201,8 +201,8 @@ def interpolate(
         return resample("adaptive_avg_pool", input, list(map(adaptive_average, old, new)))
     if mode == "nearest" and len(old) == 2 and sum(new) <= 128:  # on small images PyTorch snaps to 1x and 2x
         scales = tuple(None if n in (length, 2 * length) else scale for length, n, scale in zip(old, new, scales))
-    blends = [
+    maps = [
         _interpolation(length, n, None if recompute_scale_factor else scale, mode, bool(align_corners))
         for length, n, scale in zip(old, new, scales)
     ]
-    return resample(f"upsample_{mode.replace('-', '_')}", input, blends)
+    return resample(f"upsample_{mode.replace('-', '_')}", input, maps)

@@ -64,32 +64,32 @@ class Hardswish(_MaybeInplace, function=F.hardswish): ...
 
 class LeakyReLU(Stateless, function=F.leaky_relu):
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
-        self._tg_configure(negative_slope=negative_slope, inplace=inplace)
+        self._tg_configure(negative_slope, inplace)
 
 
 class ELU(Stateless, function=F.elu):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        self._tg_configure(alpha=alpha, inplace=inplace)
+        self._tg_configure(alpha, inplace)
 
 
 class CELU(Stateless, function=F.celu):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        self._tg_configure(alpha=alpha, inplace=inplace)
+        self._tg_configure(alpha, inplace)
 
 
 class GELU(Stateless, function=F.gelu):
     def __init__(self, approximate: str = "none") -> None:
-        self._tg_configure(approximate=approximate)
+        self._tg_configure(approximate)
 
 
 class Softplus(Stateless, function=F.softplus):
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
-        self._tg_configure(beta=beta, threshold=threshold)
+        self._tg_configure(beta, threshold)
 
 
 class Threshold(Stateless, function=F.threshold):
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
-        self._tg_configure(threshold=threshold, value=value, inplace=inplace)
+        self._tg_configure(threshold, value, inplace)
 
 
 class Hardtanh(Stateless, function=F.hardtanh):
@@ -104,12 +104,12 @@ class Hardtanh(Stateless, function=F.hardtanh):
         refuse("Hardtanh", min_value=min_value, max_value=max_value)
         if max_val <= min_val:
             raise AssertionError(f"max_val ({max_val}) must be greater than min_val ({min_val})")
-        self._tg_configure(min_val=min_val, max_val=max_val, inplace=inplace)
+        self._tg_configure(min_val, max_val, inplace)
 
 
 class _Shrink(Stateless):
     def __init__(self, lambd: float = 0.5) -> None:
-        self._tg_configure(lambd=lambd)
+        self._tg_configure(lambd)
 
     def extra_repr(self) -> str:
         return str(self.lambd)
@@ -123,7 +123,7 @@ class Hardshrink(_Shrink, function=F.hardshrink): ...
 
 class _AlongDim(Stateless):
     def __init__(self, dim: int | None = None) -> None:
-        self._tg_configure(dim=dim)
+        self._tg_configure(dim)
 
 
 class Softmax(_AlongDim, function=F.softmax): ...

@@ -26,7 +26,11 @@ class NonDynamicallyQuantizableLinear(Linear):
 
 @refuses_overrides("merge_masks")
 class MultiheadAttention(Module):
-    """Attention with learned projections, in `num_heads` parts. A boolean mask is True where a query may *not* look."""
+    """Attention with learned projections, in `num_heads` parts. A boolean mask is True where a query may *not* look.
+
+    q, k, v = query W_qᵀ + b_q, key W_kᵀ + b_k, value W_vᵀ + b_v, each split into heads
+    out = out_proj(concat(softmax(q kᵀ / sqrt(head_dim) + mask) v for each head))
+    """
 
     def __init__(
         self,
@@ -140,10 +144,10 @@ class MultiheadAttention(Module):
         if need_weights:
             scores = (q * self.head_dim**-0.5) @ k.mT
             weights = F.dropout((scores if mask is None else scores + mask).softmax(-1), dropout)
-            mixed = weights @ v
+            heads = weights @ v
             weights = weights.mean(1) if average_attn_weights else weights
             weights = weights if batched else weights.squeeze(0)
         else:
-            mixed = F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal)
-        mixed = mixed.transpose(1, 2) if self.batch_first else mixed.permute(2, 0, 1, 3)
-        return F.linear(mixed.reshape(query.shape), self.out_proj.weight, self.out_proj.bias), weights
+            heads = F.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal)
+        heads = heads.transpose(1, 2) if self.batch_first else heads.permute(2, 0, 1, 3)
+        return F.linear(heads.reshape(query.shape), self.out_proj.weight, self.out_proj.bias), weights

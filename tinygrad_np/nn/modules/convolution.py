@@ -76,13 +76,13 @@ class _ConvNd(Weighted):
 
 
 class Conv1d(_ConvNd):
-    """Slides learned filters over (N, C, L) signals."""
+    """y[n, f, p] = bias[f] + sum(weight[f, c, k] * x[n, c, p * stride + k * dilation - padding]) over c and k."""
 
     _tg_dims = 1
 
 
 class Conv2d(_ConvNd):
-    """Slides learned filters over (N, C, H, W) images."""
+    """`Conv1d` over (N, C, H, W) images: the position p and the tap k are pairs."""
 
     _tg_dims = 2
 
@@ -136,12 +136,12 @@ class _ConvTransposeNd(_ConvNd):
 
 
 class ConvTranspose1d(_ConvTransposeNd):
-    """Adds up a learned filter for each input element: the reverse of `Conv1d` in shape."""
+    """The transpose of `Conv1d`: y[n, f, p * stride + k * dilation - padding] += weight[c, f, k] * x[n, c, p]."""
 
     _tg_dims = 1
 
 
 class ConvTranspose2d(_ConvTransposeNd):
-    """Adds up a learned filter for each input pixel: the reverse of `Conv2d` in shape."""
+    """`ConvTranspose1d` over (N, C, H, W) images: the position p and the tap k are pairs."""
 
     _tg_dims = 2

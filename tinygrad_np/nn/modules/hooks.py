@@ -1,13 +1,17 @@
-"""Calling a module that has hooks."""
+"""Calling a module that has hooks: around its forward, and on the gradients for its outputs and inputs."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .backward_hooks import WatchedCall
+from ...autograd.function import Function
+from ...core import is_tensor
 
 if TYPE_CHECKING:
     from .module import Module
+
+Values = tuple[Any, ...]
 
 
 def _entries(hooks: dict[object, Any]) -> list[tuple[Any, ...]]:
@@ -17,7 +21,7 @@ def _entries(hooks: dict[object, Any]) -> list[tuple[Any, ...]]:
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     output, failed = None, True
-    watched = WatchedCall(module, list(module._backward_hooks.values())) if module._backward_hooks else None
+    backward = _BackwardHooks(module, list(module._backward_hooks.values())) if module._backward_hooks else None
     try:
         for hook, with_kwargs, _ in _entries(module._forward_pre_hooks):
             changed = hook(module, args, kwargs) if with_kwargs else hook(module, args)
@@ -27,11 +31,78 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
                 args, kwargs = changed
             else:
                 args = changed if type(changed) is tuple else (changed,)
-        args = watched.inputs(args) if watched else args
+        args = backward.inputs(args) if backward else args
         output, failed = module.forward(*args, **kwargs), False
     finally:
         for hook, with_kwargs, always_call in _entries(module._forward_hooks):
             if always_call or not failed:
                 changed = hook(module, args, kwargs, output) if with_kwargs else hook(module, args, output)
                 output = output if changed is None else changed
-    return watched.outputs(output) if watched else output
+    return backward.outputs(output) if backward else output
+
+
+class BackwardHook(NamedTuple):
+    """How pickles of release c07ae4e mark a backward hook among the forward hooks."""
+
+    hook: Callable[..., Any]
+
+
+class _Tap(Function):
+    """Passes tensors on, and their gradients back through a callback."""
+
+    @staticmethod
+    def forward(ctx: Any, callback: Callable[[Values], Values], *tensors: Any) -> Any:
+        ctx.callback = callback
+        ctx.set_materialize_grads(False)
+        return tensors
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        return None, *ctx.callback(grads)
+
+
+def _tapped(values: Values, callback: Callable[[Values], Values]) -> Values:
+    """`values`, such that backward calls `callback` with a gradient or None for each, and goes on with its result."""
+    tracked = [at for at, each in enumerate(values) if is_tensor(each) and each.requires_grad]
+    count = len(values)
+
+    def relay(grads: Values) -> Values:
+        changed = callback(tuple(map(dict(zip(tracked, grads)).get, range(count))))
+        return tuple(changed[at] for at in tracked)
+
+    tapped = dict(zip(tracked, _Tap.apply(relay, *(values[at] for at in tracked))))
+    for each in tapped.values():
+        each.register_hook(lambda grad: None)  # before a hook, the engine fills each `.grad` that is complete
+    return tuple(tapped.get(at, each) for at, each in enumerate(values))
+
+
+class _BackwardHooks:
+    """The backward hooks of one call."""
+
+    def __init__(self, module: object, hooks: list[Callable[..., Any]]) -> None:
+        self.module, self.hooks = module, hooks
+        self.grad_output: Values | None = None
+
+    def inputs(self, args: Values) -> Values:
+        self.arity, self.reaches_inputs = len(args), any(is_tensor(each) and each.requires_grad for each in args)
+        return _tapped(args, self._call_hooks)
+
+    def outputs(self, output: Any) -> Any:
+        if not isinstance(output, tuple):
+            return _tapped((output,), self._note)[0]
+        return getattr(output, "_make", tuple)(_tapped(output, self._note))  # a named tuple stays one
+
+    def _note(self, grad_output: Values) -> Values:
+        self.grad_output = grad_output
+        if not self.reaches_inputs:
+            self._call_hooks((None,) * self.arity)
+        return grad_output
+
+    def _call_hooks(self, grad_input: Values) -> Values:
+        grad_output, self.grad_output = self.grad_output, None
+        for hook in self.hooks if grad_output is not None else ():  # a second derivative may skip the outputs
+            changed = hook(self.module, grad_input, grad_output)
+            if changed is not None and len(changed) != self.arity:
+                raise RuntimeError(f"a backward hook returned {len(changed)} gradients, but expected {self.arity}")
+            grad_input = grad_input if changed is None else tuple(changed)
+        return grad_input

@@ -77,7 +77,7 @@ class Weighted(Module):
 
 
 class Linear(Weighted):
-    """input @ weight.T + bias."""
+    """y = x @ weight.T + bias."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class _Dropout(Module):
 
 
 class Dropout(_Dropout):
-    """While training, zeroes each element with probability `p`, and scales the others to keep the mean."""
+    """y = x * mask / (1 - p) while training, where each element of the mask is 0 with probability `p`, or else 1."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.training, self.inplace)
@@ -132,7 +132,7 @@ class Dropout2d(_Dropout):
 
 
 class Embedding(Module):
-    """A table with a learned vector for each index."""
+    """y = weight[index]: a table with a learned vector for each index."""
 
     def __init__(
         self,

@@ -27,6 +27,9 @@ class _Norm(Weighted):
         add_parameter(self, "bias", shape, device, dtype, affine and bias)
         self.reset_parameters()
 
+    def _tg_describe(self, *settings: str) -> str:
+        return f"{describe(self, *settings)}, bias={self.bias is not None}"
+
     def reset_parameters(self) -> None:
         for parameter, value in (self.weight, 1), (self.bias, 0):
             if parameter is not None:
@@ -70,11 +73,8 @@ class _BatchNorm(_Norm):
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *args: Any, **kwargs: Any
     ) -> None:
-        if (
-            (local_metadata.get("version") or 1) < 2
-            and self.track_running_stats
-            and self.num_batches_tracked is not None
-        ):
+        is_old = (local_metadata.get("version") or 1) < 2
+        if is_old and self.track_running_stats and self.num_batches_tracked is not None:
             state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
 
@@ -97,26 +97,27 @@ class _BatchNorm(_Norm):
         return out
 
     def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
-            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
-        )
+        settings = self._tg_describe("eps", "momentum", "affine")
+        return f"{self.num_features}, {settings}, track_running_stats={self.track_running_stats}"
 
 
 class BatchNorm1d(_BatchNorm):
-    """Standardises each feature of an (N, C) or (N, C, L) batch, and keeps running statistics for evaluation."""
+    """y = (x - mean) / sqrt(var + eps) * weight + bias, for each channel of an (N, C) or (N, C, L) batch.
+
+    Training uses the batch's statistics, and sets running = (1 - momentum) * running + momentum * batch for evaluation.
+    """
 
     _tg_input_dims = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
-    """Standardises each channel of an (N, C, H, W) batch, and keeps running statistics for evaluation."""
+    """`BatchNorm1d` for each channel of an (N, C, H, W) batch."""
 
     _tg_input_dims = (4,)
 
 
 class GroupNorm(_Norm):
-    """Standardises each sample over each group of channels."""
+    """y = (x - mean) / sqrt(var + eps) * weight + bias, with the statistics of each sample's groups of channels."""
 
     def __init__(
         self,
@@ -139,13 +140,11 @@ class GroupNorm(_Norm):
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        return (
-            f"{self.num_groups}, {self.num_channels}, {describe(self, 'eps', 'affine')}, bias={self.bias is not None}"
-        )
+        return f"{self.num_groups}, {self.num_channels}, {self._tg_describe('eps', 'affine')}"
 
 
 class LayerNorm(_Norm):
-    """Standardises each sample over its last dims."""
+    """y = (x - mean) / sqrt(var + eps) * weight + bias, with the statistics of each sample's last dims."""
 
     def __init__(
         self,
@@ -165,14 +164,11 @@ class LayerNorm(_Norm):
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        return (
-            f"{self.normalized_shape}, eps={self.eps}, elementwise_affine={self.elementwise_affine}, "
-            f"bias={self.bias is not None}"
-        )
+        return f"{self.normalized_shape}, {self._tg_describe('eps', 'elementwise_affine')}"
 
 
 class RMSNorm(Module):
-    """Divides each sample by its root mean square over its last dims."""
+    """y = x / sqrt(mean(x²) + eps) * weight, with the mean over each sample's last dims."""
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...core.hooks import RemovableHandle
-from .backward_hooks import BackwardHook
+from .hooks import BackwardHook
 
 _RENAMED = {"_names": "_tg_names", "_non_persistent": "_non_persistent_buffers_set", "_settings": "_tg_settings"}
 

@@ -27,14 +27,7 @@ class _MaxPool(Stateless):
         ceil_mode: bool = False,
     ) -> None:
         stride = kernel_size if stride is None else stride
-        self._tg_configure(
-            kernel_size=kernel_size,
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            ceil_mode=ceil_mode,
-            return_indices=return_indices,
-        )
+        self._tg_configure(kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
     def extra_repr(self) -> str:
         return describe(self, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
@@ -60,13 +53,8 @@ class AvgPool1d(_AvgPool, function=F.avg_pool1d):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        self._tg_configure(
-            kernel_size=repeated(kernel_size, 1),
-            stride=repeated(kernel_size if stride is None else stride, 1),
-            padding=repeated(padding, 1),
-            ceil_mode=ceil_mode,
-            count_include_pad=count_include_pad,
-        )
+        sizes = kernel_size, kernel_size if stride is None else stride, padding
+        self._tg_configure(*(repeated(each, 1) for each in sizes), ceil_mode, count_include_pad)
 
 
 class AvgPool2d(_AvgPool, function=F.avg_pool2d):
@@ -79,19 +67,13 @@ class AvgPool2d(_AvgPool, function=F.avg_pool2d):
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> None:
-        self._tg_configure(
-            kernel_size=kernel_size,
-            stride=kernel_size if stride is None else stride,
-            padding=padding,
-            ceil_mode=ceil_mode,
-            count_include_pad=count_include_pad,
-            divisor_override=divisor_override,
-        )
+        stride = kernel_size if stride is None else stride
+        self._tg_configure(kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
 class _AdaptiveAvgPool(Stateless):
     def __init__(self, output_size: OutputSize) -> None:
-        self._tg_configure(output_size=output_size)
+        self._tg_configure(output_size)
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPool, function=F.adaptive_avg_pool1d): ...
@@ -102,7 +84,7 @@ class AdaptiveAvgPool2d(_AdaptiveAvgPool, function=F.adaptive_avg_pool2d): ...
 
 class _AdaptiveMaxPool(Stateless):
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
-        self._tg_configure(output_size=output_size, return_indices=return_indices)
+        self._tg_configure(output_size, return_indices)
 
     def extra_repr(self) -> str:
         return describe(self, "output_size")
@@ -123,17 +105,11 @@ class Upsample(Stateless, function=F.interpolate):
         align_corners: bool | None = None,
         recompute_scale_factor: bool | None = None,
     ) -> None:
-        if scale_factor is not None:
-            scale_factor = (
-                tuple(map(float, scale_factor)) if isinstance(scale_factor, Sequence) else float(scale_factor)
-            )
-        self._tg_configure(
-            size=size,
-            scale_factor=scale_factor,
-            mode=mode,
-            align_corners=align_corners,
-            recompute_scale_factor=recompute_scale_factor,
-        )
+        if isinstance(scale_factor, Sequence):
+            scale_factor = tuple(map(float, scale_factor))
+        elif scale_factor is not None:
+            scale_factor = float(scale_factor)
+        self._tg_configure(size, scale_factor, mode, align_corners, recompute_scale_factor)
 
     def extra_repr(self) -> str:
         return describe(self, "size" if self.scale_factor is None else "scale_factor", "mode")

@@ -26,7 +26,7 @@ __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 
 
-def _plain_mode(nonlinearity: str) -> str:
+def _rnn_mode(nonlinearity: str) -> str:
     if nonlinearity not in ("tanh", "relu"):
         raise ValueError(f"Unknown nonlinearity '{nonlinearity}'. Select from 'tanh' or 'relu'.")
     return f"RNN_{nonlinearity.upper()}"
@@ -60,11 +60,7 @@ class _Recurrent(Module):
             raise RuntimeError(
                 f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {input.shape[-1]}"
             )
-        widths = (
-            [self._tg_proj_size or self.hidden_size, self.hidden_size]
-            if self._tg_mode == "LSTM"
-            else [self.hidden_size]
-        )
+        widths = [self._tg_proj_size or self.hidden_size, self.hidden_size][: 2 if self._tg_mode == "LSTM" else 1]
         shapes = [(*leading, width) for width in widths]
         if hx is None:
             return [input.new_zeros(shape) for shape in shapes]
@@ -122,7 +118,7 @@ class _Cell(_Recurrent):
 class RNNCell(_Cell):
     """One step of an `RNN`."""
 
-    _tg_mode = property(lambda self: _plain_mode(self.nonlinearity))
+    _tg_mode = property(lambda self: _rnn_mode(self.nonlinearity))
 
     def __init__(
         self,
@@ -270,7 +266,7 @@ def _reversed(spans: list[Tensor]) -> list[Tensor]:
 
 
 class RNN(_Layers):
-    """h = tanh(W_ih x + b_ih + W_hh h + b_hh) at each step, or the same with "relu". Returns (outputs, h)."""
+    """h' = tanh(W_ih x + b_ih + W_hh h + b_hh) at each step, or the same with "relu". Returns (outputs, h)."""
 
     def __init__(
         self,
@@ -281,17 +277,27 @@ class RNN(_Layers):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        self.mode, self.nonlinearity = _plain_mode(nonlinearity), nonlinearity
+        self.mode, self.nonlinearity = _rnn_mode(nonlinearity), nonlinearity
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
 
 
 class LSTM(_Layers):
-    """Long short-term memory over (T, N, input_size), or a packed batch. Returns (outputs, (h, c))."""
+    """Long short-term memory over (T, N, input_size), or a packed batch. Returns (outputs, (h, c)).
+
+    i, f, g, o = sigmoid, sigmoid, tanh and sigmoid of the four parts of W_ih x + b_ih + W_hh h + b_hh
+    c' = f * c + i * g
+    h' = o * tanh(c')
+    """
 
     mode = "LSTM"
 
 
 class GRU(_Layers):
-    """Gated recurrent units over (T, N, input_size), or a packed batch. Returns (outputs, h)."""
+    """Gated recurrent units over (T, N, input_size), or a packed batch. Returns (outputs, h).
+
+    r, z = sigmoid of the first two parts of W_ih x + b_ih + W_hh h + b_hh
+    n = tanh(W_in x + b_in + r * (W_hn h + b_hn))
+    h' = (1 - z) * n + z * h
+    """
 
     mode = "GRU"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -15,19 +16,22 @@ class Stateless(Module):
     """`class ELU(Stateless, function=F.elu)` calls `F.elu(*inputs, *settings)`, with each setting an attribute."""
 
     _tg_function: ClassVar[Callable[..., Any]]
+    _tg_parameters: ClassVar[tuple[str, ...]] = ()  # of the function, after its input
     _tg_settings: tuple[str, ...] = ()
 
     def __init_subclass__(cls, function: Callable[..., Any] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if function is not None:
             cls._tg_function, cls.__doc__ = staticmethod(function), cls.__doc__ or function.__doc__
+            cls._tg_parameters = tuple(inspect.signature(function).parameters)[1:]
 
     def __init__(self) -> None:
         super().__init__()
 
-    def _tg_configure(self, **settings: Any) -> None:
-        """Takes the settings in the order of the function's parameters."""
+    def _tg_configure(self, *values: Any, **named: Any) -> None:
+        """Takes the settings as the function does, after its input."""
         super().__init__()
+        settings = dict(zip(self._tg_parameters, values)) | named
         self._tg_settings = tuple(settings)
         for name, value in settings.items():
             if name.endswith("weight"):

@@ -21,19 +21,15 @@ from .module import Module
 from .normalization import LayerNorm
 
 __all__ = [
-    "Transformer",
-    "TransformerDecoder",
-    "TransformerDecoderLayer",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-]
+    "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder", "TransformerEncoderLayer",
+]  # fmt: skip
 
 Mask = Tensor | None
 Activation = str | Callable[[Tensor], Tensor]
 
 
 class _Layer(Module):
-    """Attention blocks and then a feed-forward block, each with a residual connection, a norm and a dropout."""
+    """Attention blocks, then a feed-forward one. Each is x = norm(x + block(x)), or x + block(norm(x)) (pre-norm)."""
 
     _tg_attentions: ClassVar[tuple[str, ...]]
 
@@ -72,8 +68,8 @@ class _Layer(Module):
         return self.dropout1(_attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal))
 
 
-def _attend(attention: Module, x: Tensor, seen: Tensor, mask: Mask, padding: Mask, causal: bool) -> Any:
-    return attention(x, seen, seen, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=causal)[0]
+def _attend(attention: Module, x: Tensor, kv: Tensor, mask: Mask, padding: Mask, causal: bool) -> Any:
+    return attention(x, kv, kv, attn_mask=mask, key_padding_mask=padding, need_weights=False, is_causal=causal)[0]
 
 
 def _residual(layer: _Layer, x: Tensor, norm: Module, block: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core import Array, Op, apply, identity, is_tensor
-from ..arguments import Operand, apply_wide, floating, promote, public, require_floating, require_same_dtype
+from ..arguments import Operand, apply_wide, floating, promote, public, require_floating, require_same_dtype, variant
 from .selection import masked, select
 
 if TYPE_CHECKING:
@@ -230,17 +230,9 @@ _logaddexp = Op(
 )
 
 
-def _fractional(input: Operand, other: Operand) -> list[Any]:
-    return [floating(each) if is_tensor(each) else each for each in promote(input, other)]
+def _fractional(op: Op, input: Tensor, other: Tensor) -> Tensor:
+    return apply(op, *[floating(each) if is_tensor(each) else each for each in promote(input, other)])
 
 
-@public
-def atan2(input: Tensor, other: Tensor) -> Tensor:
-    """The angle of the point whose y is `input` and whose x is `other`."""
-    return apply(_atan2, *_fractional(input, other))
-
-
-@public
-def logaddexp(input: Tensor, other: Tensor) -> Tensor:
-    """log(exp(input) + exp(other)), without overflow."""
-    return apply(_logaddexp, *_fractional(input, other))
+atan2 = variant("atan2", _fractional, _atan2, "The angle of the point whose y is `input` and whose x is `other`.")
+logaddexp = variant("logaddexp", _fractional, _logaddexp, "log(exp(input) + exp(other)), without overflow.")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...core import Op, apply
-from ..arguments import Operand, promote, public, require_same_dtype
+from ..arguments import Operand, promote, public, require_same_dtype, variant
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
@@ -19,15 +19,12 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _compare(op: Op, input: Tensor, other: Operand) -> Tensor:
+    return apply(op, *promote(input, other))
+
+
 def _binary(name: str, ufunc: np.ufunc, doc: str) -> Callable[[Tensor, Operand], Tensor]:
-    op = Op(name, ufunc)
-
-    def function(input: Tensor, other: Operand) -> Tensor:
-        return apply(op, *promote(input, other))
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return public(function)
+    return variant(name, _compare, Op(name, ufunc), doc)
 
 
 eq = _binary("eq", np.equal, "input == other.")
@@ -45,12 +42,7 @@ bitwise_xor = _binary("bitwise_xor", np.bitwise_xor, "input ^ other.")
 left_shift = _binary("left_shift", np.left_shift, "input << other.")
 right_shift = _binary("right_shift", np.right_shift, "input >> other.")
 
-
-def _close(x: Any, y: Any, rtol: float, atol: float, equal_nan: bool) -> Any:
-    return np.isclose(x, y, rtol, atol, equal_nan)
-
-
-_isclose = Op("isclose", _close)
+_isclose = Op("isclose", lambda x, y, rtol, atol, equal_nan: np.isclose(x, y, rtol, atol, equal_nan))
 _differ = Op("equal", lambda x, y: np.count_nonzero(x != y) > 0)
 
 

@@ -17,7 +17,7 @@ __all__ = ["clamp", "clip", "masked_fill", "maximum", "minimum", "nan_to_num", "
 _SAME_SIZE_INTEGER = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
-def _keep(x: Any, mask: Any) -> Any:
+def _masked(x: Any, mask: Any) -> Any:
     # Multiplying the bits keeps inf * 0 from making NaN, and is many times faster than np.where, which branches.
     return (x.view(_SAME_SIZE_INTEGER[x.itemsize]) * mask).view(x.dtype)
 
@@ -27,12 +27,12 @@ def _select(mask: Any, x: Any, y: Any) -> Any:
         return np.where(mask, x, y)
     dtype = np.result_type(x, y)
     x, y = (np.asarray(each, dtype).view(_SAME_SIZE_INTEGER[dtype.itemsize]) for each in (x, y))
-    bits = (x ^ y) * mask  # as in `_keep`: no branch to mispredict
+    bits = (x ^ y) * mask  # as in `_masked`: no branch to mispredict
     bits ^= y
     return bits.view(dtype)
 
 
-masked: Op = Op("keep", _keep, x=lambda g, mask: masked(g, mask))  # x where mask holds, and 0 elsewhere
+masked: Op = Op("mask", _masked, x=lambda g, mask: masked(g, mask))  # x where mask holds, and 0 elsewhere
 select = Op("where", _select, x=lambda g, mask: masked(g, mask), y=lambda g, mask: masked(g, ~mask))
 _masked_fill, _masked_fill_tensor = select.named("masked_fill"), select.named("masked_fill", "MaskedFillBackward1")
 
@@ -91,17 +91,13 @@ def as_element(number: Any, dtype: np.dtype[Any]) -> Any:
         raise RuntimeError(f"value {number} cannot be converted to type {dtype} without overflow") from None
 
 
-def _share(g: Array, loses: Array, ties: Array) -> Array:
-    """All of the gradient for the winner, and half each in a tie."""
-    return masked(g, ~loses) - masked(g * 0.5, ties)
+def _max_vjp(g: Array, own: Array, rival: Array) -> Array:
+    """All of the gradient for the larger, and half each in a tie."""
+    return masked(g, ~(own < rival)) - masked(g * 0.5, own == rival)
 
 
-_maximum = Op(
-    "maximum", np.maximum, x=lambda g, x, y: _share(g, x < y, x == y), y=lambda g, x, y: _share(g, y < x, x == y)
-)
-_minimum = Op(
-    "minimum", np.minimum, x=lambda g, x, y: _share(g, x > y, x == y), y=lambda g, x, y: _share(g, y > x, x == y)
-)
+_maximum = Op("maximum", np.maximum, x=lambda g, x, y: _max_vjp(g, x, y), y=lambda g, x, y: _max_vjp(g, y, x))
+_minimum = Op("minimum", np.minimum, x=lambda g, x, y: _max_vjp(g, y, x), y=lambda g, x, y: _max_vjp(g, x, y))
 
 
 @public

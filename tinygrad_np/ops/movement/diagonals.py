@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core import Array, Op, apply, run, wrap
 from ...core.accumulate import SliceGrad, sum_op
-from ..arguments import axis, public
+from ..arguments import axis, public, variant
 from ..elementwise.selection import masked
 from ..inplace import fill_, put
 from ..reduce.reduction import accumulator
@@ -92,20 +92,12 @@ def _triangle_mask(rows: int, columns: int, diagonal: int, lower: bool) -> Any:
     return np.tri(rows, columns, diagonal, bool) if lower else ~np.tri(rows, columns, diagonal - 1, bool)
 
 
-def _triangle(name: str, x: Tensor, diagonal: int) -> Tensor:
-    if x._array.ndim < 2:
-        raise RuntimeError(f"{name}() expects at least 2 dims, got shape {list(x.shape)}")
-    mask = run(_triangle_mask, *x._array.shape[-2:], diagonal, name == "tril")
-    return apply(masked.named(name), x.contiguous(), wrap(mask))
+def _triangle(name: str, input: Tensor, diagonal: int = 0) -> Tensor:
+    if input._array.ndim < 2:
+        raise RuntimeError(f"{name}() expects at least 2 dims, got shape {list(input.shape)}")
+    mask = run(_triangle_mask, *input._array.shape[-2:], diagonal, name == "tril")
+    return apply(masked.named(name), input.contiguous(), wrap(mask))
 
 
-@public
-def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    """The matrices with zeros above the given diagonal."""
-    return _triangle("tril", input, diagonal)
-
-
-@public
-def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    """The matrices with zeros below the given diagonal."""
-    return _triangle("triu", input, diagonal)
+tril = variant("tril", _triangle, "tril", "The matrices with zeros above the given diagonal.")
+triu = variant("triu", _triangle, "triu", "The matrices with zeros below the given diagonal.")

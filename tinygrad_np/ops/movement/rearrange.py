@@ -12,7 +12,7 @@ import numpy as np
 from ...core import Array, Op, apply, is_tensor, run, wrap
 from ...core.accumulate import SliceGrad
 from ...core.arrays import Shape, as_contiguous
-from ..arguments import Dims, axes, axis, integers, listed, public, require_same_dtype, require_tensor
+from ..arguments import Dims, axes, axis, integers, listed, public, require_same_dtype, require_tensor, variant
 from .indexing import gather, take
 from .shape import cat, permute_axes, repeat, reshape, transpose
 
@@ -84,21 +84,13 @@ def _at_least(ndim: int, tensors: Sequence[Tensor]) -> list[Tensor]:
     return [x if x._array.ndim >= ndim else reshape(x, (1,) * (ndim - x.ndim) + x.shape) for x in tensors]
 
 
-def _each_at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+def _each_at_least(ndim: int, *tensors: Any) -> Any:
     found = _at_least(ndim, listed(tensors))
     return found[0] if len(tensors) == 1 and is_tensor(tensors[0]) else tuple(found)
 
 
-@public
-def atleast_1d(*tensors: Any) -> Any:
-    """Each tensor with a dim of size 1 if it has none."""
-    return _each_at_least(1, tensors)
-
-
-@public
-def atleast_2d(*tensors: Any) -> Any:
-    """Each tensor with leading dims of size 1, until it has two dims."""
-    return _each_at_least(2, tensors)
+atleast_1d = variant("atleast_1d", _each_at_least, 1, "Each tensor with a dim of size 1 if it has none.")
+atleast_2d = variant("atleast_2d", _each_at_least, 2, "Each tensor with leading dims of size 1, until it has two dims.")
 
 
 @public

@@ -185,12 +185,12 @@ def _stacked(dim: int, parts: Any, *arrays: Any) -> Any:
     return as_contiguous(np.stack(arrays, dim))
 
 
-def _pieces(g: Array, dim: int, parts: list[Any]) -> list[Array]:
+def _split_grad(g: Array, dim: int, parts: list[Any]) -> list[Array]:
     return [None, None, *(g[along(dim, part)] for part in parts)]
 
 
-_cat = Op("cat", lambda dim, parts, *arrays: as_contiguous(np.concatenate(arrays, dim)), joint=_pieces)
-_stack = Op("stack", _stacked, joint=_pieces)
+_cat = Op("cat", lambda dim, parts, *arrays: as_contiguous(np.concatenate(arrays, dim)), joint=_split_grad)
+_stack = Op("stack", _stacked, joint=_split_grad)
 
 
 def same_dtype(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:

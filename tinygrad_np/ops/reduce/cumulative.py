@@ -8,8 +8,8 @@ import numpy as np
 
 from ...core import Array, Op, apply, dtypes
 from ...core.accumulate import add_at
-from ...core.arrays import kept_shape, running
-from ..arguments import axis, public
+from ...core.arrays import accumulate, kept_shape
+from ..arguments import axis, public, variant
 from ..inplace import put
 from ..movement.shape import along, copy, reverse
 from .reduction import accumulator, reduce_with
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 __all__ = ["cumprod", "cumsum", "prod"]
 
 
-def _running_total(x: Any, dim: int) -> Any:
-    return running(np.add, x, dim, np.float64 if x.dtype.kind == "f" else x.dtype)
+def _running_sum(x: Any, dim: int) -> Any:
+    return accumulate(np.add, x, dim, np.float64 if x.dtype.kind == "f" else x.dtype)
 
 
 def _products_before(x: Array, dim: int) -> Array:
@@ -45,8 +45,8 @@ def _prod_vjp(g: Array, x: Array, dim: int) -> Array:
     return g.reshape(kept_shape(x.shape, (dim,))) * _products_before(x, dim) * after
 
 
-_cumsum: Op = Op("cumsum", _running_total, x=lambda g, dim: reverse(_cumsum(reverse(g, (dim,)), dim), (dim,)))
-_cumprod = Op("cumprod", lambda x, dim: running(np.multiply, x, dim, x.dtype), x=_cumprod_vjp)
+_cumsum: Op = Op("cumsum", _running_sum, x=lambda g, dim: reverse(_cumsum(reverse(g, (dim,)), dim), (dim,)))
+_cumprod = Op("cumprod", lambda x, dim: accumulate(np.multiply, x, dim, x.dtype), x=_cumprod_vjp)
 _prod = Op("prod", lambda x, dim, keepdim: reduce_with(np.multiply, x, (dim,), keepdim), x=_prod_vjp)
 
 
@@ -55,16 +55,12 @@ def _along(op: Op, x: Tensor, dim: int, *args: Any) -> Tensor:
     return apply(op, x, dim, *args) if x._array.ndim else apply(copy.named(op.name, op.grad_fn), x)
 
 
-@public
-def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
-    """The running sum along `dim`."""
-    return _along(_cumsum, accumulator(input, dtype), dim)
+def _cumulative(op: Op, input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
+    return _along(op, accumulator(input, dtype), dim)
 
 
-@public
-def cumprod(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None) -> Tensor:
-    """The running product along `dim`."""
-    return _along(_cumprod, accumulator(input, dtype), dim)
+cumsum = variant("cumsum", _cumulative, _cumsum, "The running sum along `dim`.")
+cumprod = variant("cumprod", _cumulative, _cumprod, "The running product along `dim`.")
 
 
 @public

@@ -11,7 +11,7 @@ import numpy as np
 from ...core import Array, Op, apply, dtypes
 from ...core.accumulate import sum_op
 from ...core.arrays import Shape, as_contiguous, kept_shape
-from ..arguments import Dims, apply_wide, as_dtype, axes, floating, public, require_floating
+from ..arguments import Dims, apply_wide, as_dtype, axes, floating, public, require_floating, variant
 from ..elementwise.arithmetic import power, times_into
 from ..elementwise.selection import masked
 from ..elementwise.unary import sign_op
@@ -42,10 +42,10 @@ def _log_softmax(x: Any, dims: Shape) -> Any:
 
 
 def _logsumexp(x: Any, dims: Shape, keepdim: bool) -> Any:
-    peak = amax_op(x, dims, True) if x.size else np.zeros(kept_shape(x.shape, dims), x.dtype)
-    peak = masked(peak, np.isfinite(peak))
-    sums = sum_op(np.exp(x - peak), dims, keepdim)
-    return np.log(sums) + peak.reshape(sums.shape)
+    maximum = amax_op(x, dims, True) if x.size else np.zeros(kept_shape(x.shape, dims), x.dtype)
+    maximum = masked(maximum, np.isfinite(maximum))
+    sums = sum_op(np.exp(x - maximum), dims, keepdim)
+    return np.log(sums) + maximum.reshape(sums.shape)
 
 
 def _logsumexp_vjp(g: Array, x: Array, out: Array, dims: Shape) -> Array:
@@ -58,9 +58,9 @@ def softmax_vjp(g: Array, out: Array, dims: Shape) -> Array:
 
 
 def _log_softmax_vjp(g: Array, out: Array, dims: Shape) -> Array:
-    slope = times_into(np.exp(out), -sum_op(g, dims, True))
-    slope += g
-    return slope
+    grad = times_into(np.exp(out), -sum_op(g, dims, True))
+    grad += g
+    return grad
 
 
 softmax_op = Op("softmax", _softmax, x=softmax_vjp)
@@ -68,18 +68,13 @@ log_softmax_op = Op("log_softmax", _log_softmax, x=_log_softmax_vjp)
 _logsumexp_op = Op("logsumexp", _logsumexp, x=_logsumexp_vjp)
 
 
-@public
-def softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
-    """exp(x), scaled to sum to 1 along `dim`."""
-    x = require_floating("softmax", as_dtype(input, dtype))
-    return apply(softmax_op, x, axes(operator.index(dim), x._array.ndim))
+def _normalize(op: Op, input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
+    x = require_floating(op.name, as_dtype(input, dtype))
+    return apply(op, x, axes(operator.index(dim), x._array.ndim))
 
 
-@public
-def log_softmax(input: Tensor, dim: int, dtype: dtypes.dtype | None = None) -> Tensor:
-    """The logarithm of `softmax`, without its underflow."""
-    x = require_floating("log_softmax", as_dtype(input, dtype))
-    return apply(log_softmax_op, x, axes(operator.index(dim), x._array.ndim))
+softmax = variant("softmax", _normalize, softmax_op, "exp(x) / sum(exp(x)) along `dim`.")
+log_softmax = variant("log_softmax", _normalize, log_softmax_op, "The logarithm of `softmax`, without its underflow.")
 
 
 @public

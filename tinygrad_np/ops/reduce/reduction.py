@@ -10,17 +10,8 @@ import numpy as np
 
 from ...core import Array, Op, apply, dtypes, is_eager, is_tensor
 from ...core.accumulate import convert, spread, sum_op
-from ...core.arrays import (
-    LARGE,
-    SHORT,
-    SHORT_ROW,
-    Shape,
-    as_contiguous,
-    count,
-    kept_shape,
-    row_major_copy,
-)
-from ..arguments import Dims, apply_wide, as_dtype, axes, axis, cast, public, require_floating, titled
+from ...core.arrays import LARGE, SHORT, SHORT_ROW, Shape, as_contiguous, count, kept_shape, row_major_copy
+from ..arguments import Dims, apply_wide, as_dtype, axes, axis, cast, public, require_floating, titled, variant
 from ..elementwise.selection import masked, maximum, minimum
 from ..movement.indexing import key_along, take
 from ..movement.shape import copy
@@ -70,58 +61,44 @@ def sum_of_products(x: Array, y: Array, dims: Shape, keepdim: bool = True) -> Ar
     return sum_op(x * y, dims, keepdim)
 
 
-def _variance(x: Any, dims: Shape, keepdim: bool, freedom: float) -> Any:
+def _variance(x: Any, dims: Shape, keepdim: bool, dof: float) -> Any:
     centred = x - average(x, dims)
     centred -= average(centred, dims)  # takes out the first mean's rounding, so equal values give exactly 0
-    return sum_of_products(centred, centred, dims, keepdim) / freedom
+    return sum_of_products(centred, centred, dims, keepdim) / dof
 
 
-def _variance_vjp(g: Array, x: Array, dims: Shape, freedom: float) -> Array:
-    return g.reshape(kept_shape(x.shape, dims)) * (2 * (x - average(x, dims)) / freedom)
+def _variance_vjp(g: Array, x: Array, dims: Shape, dof: float) -> Array:
+    return g.reshape(kept_shape(x.shape, dims)) * (2 * (x - average(x, dims)) / dof)
 
 
 _var = Op("var", _variance, x=_variance_vjp)
 _std = Op(
     "std",
-    lambda x, dims, keepdim, freedom: np.sqrt(_variance(x, dims, keepdim, freedom)),
-    x=lambda g, x, out, dims, freedom: _variance_vjp(masked(g / (2 * out), out != 0), x, dims, freedom),
+    lambda x, dims, keepdim, dof: np.sqrt(_variance(x, dims, keepdim, dof)),
+    x=lambda g, x, out, dims, dof: _variance_vjp(masked(g / (2 * out), out != 0), x, dims, dof),
 )
 
 
-def _dispersion(op: Op, x: Tensor, dim: Dims, unbiased: bool | None, keepdim: bool, correction: float | None) -> Tensor:
+def _dispersion(
+    op: Op,
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
     if isinstance(dim, bool):  # var(x, unbiased)
         dim, unbiased = None, dim
-    dims = axes(dim, require_floating(op.name, x)._array.ndim)
-    freedom = count(x._array.shape, dims) - ((unbiased is None or unbiased) if correction is None else correction)
-    if freedom <= 0:
-        warnings.warn(f"{op.name}(): degrees of freedom is <= 0, so the result is not finite", stacklevel=4)
-    return apply_wide(op, x, dims, keepdim, builtins.max(freedom, 0))
+    dims = axes(dim, require_floating(op.name, input)._array.ndim)
+    dof = count(input._array.shape, dims) - ((unbiased is None or unbiased) if correction is None else correction)
+    if dof <= 0:
+        warnings.warn(f"{op.name}(): degrees of freedom is <= 0, so the result is not finite", stacklevel=3)
+    return apply_wide(op, input, dims, keepdim, builtins.max(dof, 0))
 
 
-@public
-def var(
-    input: Tensor,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    """The variance, dividing by n - correction. The correction is 1 by default."""
-    return _dispersion(_var, input, dim, unbiased, keepdim, correction)
-
-
-@public
-def std(
-    input: Tensor,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> Tensor:
-    """The square root of `var`."""
-    return _dispersion(_std, input, dim, unbiased, keepdim, correction)
+var = variant("var", _dispersion, _var, "The variance, dividing by n - correction. The correction is 1 by default.")
+std = variant("std", _dispersion, _std, "The square root of `var`.")
 
 
 _POSITION_OF: dict[np.ufunc, Any] = {np.maximum: np.ndarray.argmax, np.minimum: np.ndarray.argmin}
@@ -150,8 +127,8 @@ def share_among_ties(g: Array, x: Array, out: Array, dims: Shape) -> Array:
 
 def _share_unless_nan(g: Array, x: Array, out: Array, dims: Shape) -> Array:
     """In PyTorch's amax and amin, a NaN makes the gradient of all its rivals NaN."""
-    peak = out.reshape(kept_shape(x.shape, dims))
-    return share_among_ties(g, x, out, dims) + masked(peak, peak != peak)
+    extreme = out.reshape(kept_shape(x.shape, dims))
+    return share_among_ties(g, x, out, dims) + masked(extreme, extreme != extreme)
 
 
 amax_op = Op("amax", lambda x, dims, keepdim: reduce_with(np.maximum, x, dims, keepdim), x=share_among_ties)
@@ -163,7 +140,8 @@ _argmin = Op("argmin", lambda x, dim, keepdim: _in_lines(x, dim).argmin(dim, kee
 
 def _in_lines(x: Any, dim: int | None) -> Any:
     """A matrix with its columns contiguous if they are to be searched. NumPy would make that copy more slowly."""
-    return row_major_copy(x.T).T if dim == 0 and x.ndim == 2 and x.size >= LARGE and x.flags.c_contiguous else x
+    is_slow = is_eager(x) and dim == 0 and x.ndim == 2 and x.size >= LARGE and x.flags.c_contiguous
+    return row_major_copy(x.T).T if is_slow else x
 
 
 def nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
@@ -174,33 +152,19 @@ def nonempty_axes(name: str, x: Tensor, dim: Dims) -> Shape:
     return dims
 
 
-@public
-def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
-    """The largest value over `dim`. Ties share the gradient."""
-    return apply(_amax, input, nonempty_axes("amax", input, dim), keepdim)
+def _extreme(op: Op, input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    return apply(op, input, nonempty_axes(op.name, input, dim), keepdim)
 
 
-@public
-def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
-    """The smallest value over `dim`. Ties share the gradient."""
-    return apply(_amin, input, nonempty_axes("amin", input, dim), keepdim)
+def _position(op: Op, input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    dims = nonempty_axes(op.name, input, dim)
+    return apply(op, input, dims[0] if dim is not None and dims else None, keepdim)
 
 
-def _position(op: Op, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    dims = nonempty_axes(op.name, x, dim)
-    return apply(op, x, dims[0] if dim is not None and dims else None, keepdim)
-
-
-@public
-def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """The index of the first largest value, along `dim` or in the flattened tensor."""
-    return _position(_argmax, input, dim, keepdim)
-
-
-@public
-def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-    """The index of the first smallest value, along `dim` or in the flattened tensor."""
-    return _position(_argmin, input, dim, keepdim)
+amax = variant("amax", _extreme, _amax, "The largest value over `dim`. Ties share the gradient.")
+amin = variant("amin", _extreme, _amin, "The smallest value over `dim`. Ties share the gradient.")
+argmax = variant("argmax", _position, _argmax, "The index of the first maximum, along `dim` or in flattened order.")
+argmin = variant("argmin", _position, _argmin, "The index of the first minimum, along `dim` or in flattened order.")
 
 
 class ValuesAndIndices(NamedTuple):
@@ -251,18 +215,10 @@ _all = Op("all", lambda x, dims, keepdim: as_contiguous(np.logical_and.reduce(x,
 _any = Op("any", lambda x, dims, keepdim: as_contiguous(np.logical_or.reduce(x, dims, bool, keepdims=keepdim)))
 
 
-def _logical(op: Op, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    result = apply(op, x, () if dim in ((), []) else axes(dim, x._array.ndim), keepdim)
-    return cast(result, x._array.dtype) if x._array.dtype == np.uint8 else result
+def _logical(op: Op, input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    result = apply(op, input, () if dim in ((), []) else axes(dim, input._array.ndim), keepdim)
+    return cast(result, input._array.dtype) if input._array.dtype == np.uint8 else result
 
 
-@public
-def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether every element is nonzero."""
-    return _logical(_all, input, dim, keepdim)
-
-
-@public
-def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Whether some element is nonzero."""
-    return _logical(_any, input, dim, keepdim)
+all = variant("all", _logical, _all, "Whether every element is nonzero.")
+any = variant("any", _logical, _any, "Whether some element is nonzero.")

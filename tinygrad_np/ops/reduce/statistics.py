@@ -20,8 +20,8 @@ def var_mean(
     input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Any = None
 ) -> tuple[Tensor, Tensor]:
     """`var` and `mean`."""
-    spread = var(input, dim, unbiased, keepdim, correction=correction)
-    return spread, input.mean(None if isinstance(dim, bool) else dim, keepdim)
+    variance = var(input, dim, unbiased, keepdim, correction=correction)
+    return variance, input.mean(None if isinstance(dim, bool) else dim, keepdim)
 
 
 @public
@@ -29,8 +29,8 @@ def std_mean(
     input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *, correction: Any = None
 ) -> tuple[Tensor, Tensor]:
     """`std` and `mean`."""
-    spread = std(input, dim, unbiased, keepdim, correction=correction)
-    return spread, input.mean(None if isinstance(dim, bool) else dim, keepdim)
+    deviation = std(input, dim, unbiased, keepdim, correction=correction)
+    return deviation, input.mean(None if isinstance(dim, bool) else dim, keepdim)
 
 
 @public
@@ -61,13 +61,13 @@ def cov(
     weights = rows.new_ones(rows.shape[1]) if fweights is None else fweights
     if aweights is not None:
         weights = aweights if fweights is None else fweights * aweights
-    mass = weights.sum()
-    means = (rows * weights).sum(1, True) / mass
-    freedom = mass - (correction if aweights is None else correction * (weights * aweights).sum() / mass)
-    if freedom <= 0:
+    weight_sum = weights.sum()
+    means = (rows * weights).sum(1, True) / weight_sum
+    dof = weight_sum - (correction if aweights is None else correction * (weights * aweights).sum() / weight_sum)
+    if dof <= 0:
         warnings.warn("cov(): degrees of freedom is <= 0, so the result is not finite", stacklevel=3)
     centred = rows - means
-    return (centred @ (centred * weights).T / freedom.clamp(min=0)).squeeze()
+    return (centred @ (centred * weights).T / dof.clamp(min=0)).squeeze()
 
 
 @public
@@ -76,8 +76,8 @@ def corrcoef(input: Tensor) -> Tensor:
     covariance = cov(input)
     if covariance.ndim == 0:
         return covariance / covariance
-    spread = covariance.diagonal().sqrt()
-    return (covariance / spread[:, None] / spread).clamp(-1, 1)
+    deviation = covariance.diagonal().sqrt()
+    return (covariance / deviation[:, None] / deviation).clamp(-1, 1)
 
 
 def _neighbours(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
@@ -138,6 +138,6 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_fo
     many_rows = max(x1.shape[-2], x2.shape[-2]) > 25
     if p == 2 and (compute_mode == "use_mm_for_euclid_dist" or (many_rows and compute_mode.endswith("if_necessary"))):
         squares = ((-2 * x1) @ x2.mT + x1.square().sum(-1, True) + x2.square().sum(-1).unsqueeze(-2)).relu()
-        return squares.sqrt()  # relu's rule drops the infinite slope at a distance of 0
-    blocks = x1.split(max(_DIFFERENCES_AT_ONCE // max(x2.numel(), 1), 1), -2)
-    return cat([(block.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p, -1) for block in blocks], -2)
+        return squares.sqrt()  # relu's rule drops the infinite derivative at a distance of 0
+    chunks = x1.split(max(_DIFFERENCES_AT_ONCE // max(x2.numel(), 1), 1), -2)
+    return cat([(chunk.unsqueeze(-2) - x2.unsqueeze(-3)).norm(p, -1) for chunk in chunks], -2)
