@@ -64,9 +64,7 @@ class Generator:
         self._seed = seed
         return self
 
-    @property
-    def fast_stream(self) -> np.random.SFC64:
-        return self._fast
+    main_stream, fast_stream = property(lambda self: self._bits), property(lambda self: self._fast)
 
     def snapshot(self) -> tuple[Any, ...]:
         """A quicker `get_state`, for `restore`."""
@@ -96,16 +94,15 @@ class Generator:
         if (low, high) != (0, 1):  # in double precision this rounds once, as PyTorch's fused multiply-add does
             values = (values * np.float64(working(high) - working(low)) + working(low)).astype(working)
         values = values.astype(dtype, copy=False)
-        values[values == dtype.type(high)] = low  # rounding can reach the bound
-        return values
+        return np.where(values == dtype.type(high), dtype.type(low), values)  # rounding can reach the bound
 
-    def normal(self, count: int, dtype: NumpyDtype, in_blocks: bool = True) -> Values:
+    def normal(self, count: int, dtype: NumpyDtype, is_dense: bool = True) -> Values:
         """Standard normal values, by the Box-Muller transform."""
-        if count < _BLOCK or not in_blocks:
+        if count < _BLOCK or not is_dense:
             return self._normal_one_by_one(count).astype(dtype)
         whole, working = count - count % _BLOCK, np.promote_types(dtype, np.float32)
-        values = np.empty(count, dtype)
         uniforms = self.uniform(count if dtype == working else whole, working)  # those of a ragged end go unused
+        values = np.empty(count, dtype, like=uniforms)
         values[:whole] = _box_muller_in_blocks(uniforms[:whole])
         if whole < count:
             values[-_BLOCK:] = _box_muller_in_blocks(self.uniform(_BLOCK, working))

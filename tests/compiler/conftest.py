@@ -19,5 +19,4 @@ def target(request, monkeypatch):
 @pytest.fixture
 def tiny_parts(monkeypatch):
     monkeypatch.setattr("tinygrad_np.compiler.passes.split.WORTH_SPLITTING", 1)
-    monkeypatch.setattr("tinygrad_np.compiler.runtime.program.WORTH_THREADS", 1)
     monkeypatch.setattr("tinygrad_np.compiler.runtime.program.get_num_threads", lambda: 3)

@@ -15,13 +15,27 @@ import numpy as np
 
 from ..compat import legacy
 from ..compat.grad_fn import GradFn, grad_fn
-from ..core import Node, TensorBase, alias, devices, differentiate, dtypes, is_tensor, requires_grad, run, state, wrap
+from ..core import (
+    Node,
+    TensorBase,
+    alias,
+    apply,
+    devices,
+    differentiate,
+    dtypes,
+    is_tensor,
+    requires_grad,
+    run,
+    state,
+    wrap,
+)
 from ..core.hooks import RemovableHandle
 from ..core.modes import set_grad_enabled
 from ..core.overrides import is_ours, refuses_overrides
 from ..core.views import same_view
-from ..ops.arguments import Operand, as_dtype, axis, public
+from ..ops.arguments import Operand, as_dtype, axis, cast, public
 from ..ops.movement import indexing
+from ..ops.movement.shape import permute_axes
 from . import numpy_interop, printing
 from .lent_grads import own_grad
 from .methods import Methods
@@ -52,7 +66,7 @@ class Size(tuple[int, ...]):
 
 def _converter(dtype: dtypes.dtype) -> Callable[[Tensor], Tensor]:
     def convert(self: Tensor) -> Tensor:
-        return as_dtype(self, dtype)
+        return cast(self, dtype.dtype)
 
     convert.__doc__ = f"The tensor as {dtype.name}."
     return public(convert)
@@ -118,7 +132,7 @@ class Tensor(TensorBase, Methods, legacy.Methods):
 
     @property
     def T(self) -> Tensor:
-        return self.permute(*reversed(range(self.ndim)))
+        return apply(permute_axes, self, tuple(range(self._array.ndim))[::-1])
 
     @property
     def mT(self) -> Tensor:
@@ -285,7 +299,7 @@ class Tensor(TensorBase, Methods, legacy.Methods):
         """The only element, as a Python number."""
         if self._array.size != 1:
             raise RuntimeError(f"a Tensor with {self._array.size} elements cannot be converted to Scalar")
-        return run(np.ndarray.item, self._array)
+        return state.runner().run(np.ndarray.item, self._array)
 
     def tolist(self) -> Any:
         """The elements, as nested lists."""
@@ -322,9 +336,9 @@ class Tensor(TensorBase, Methods, legacy.Methods):
         return builtins.int(self.__number())
 
     def __index__(self) -> builtins.int:
-        if self._array.size != 1 or self.is_floating_point():
+        if self._array.size != 1 or self._array.dtype.kind == "f":
             raise TypeError("only integer tensors of a single element can be converted to an index")
-        return builtins.int(self.item())
+        return builtins.int(state.runner().run(np.ndarray.item, self._array))
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if self._array.ndim == 0 else object.__format__(self, spec)

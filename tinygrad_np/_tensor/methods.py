@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -21,29 +22,35 @@ if TYPE_CHECKING:
     from . import Tensor
 
 Binary = Callable[["Tensor", Operand], "Tensor"]
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _OPERANDS = (TensorBase, int, float, np.ndarray, np.number, np.bool_)
+# The dtypes that need no promotion among themselves, each with the Python numbers that leave it as it is.
+_FLOATS: dict[Any, tuple[type, ...]] = {np.dtype(np.float32): (float, int), np.dtype(np.float64): (float, int)}
+_NUMBERS = _FLOATS | {np.dtype(np.int64): (int,)}
 
 
-def _operator(function: Callable[[Any, Any], Tensor], op: Op | None = None) -> Binary:
+def _operator(function: Callable[[Any, Any], Tensor], op: Op | None = None, plain: Any = _NUMBERS) -> Binary:
     """An operator that leaves unknown types to their own methods. With `op`, it skips promotion that does nothing."""
 
     def method(self: Tensor, other: Any) -> Any:
-        if op is not None:
-            dtype = self._array.dtype
-            if (
-                dtype is _FLOAT32 or dtype is _FLOAT64
-                if type(other) is float
-                else isinstance(other, TensorBase) and other._array.dtype is dtype
-            ):
-                return apply(op, self, other)
+        numbers = op and plain.get(dtype := self._array.dtype)
+        if numbers and (type(other) in numbers or (isinstance(other, TensorBase) and other._array.dtype is dtype)):
+            return apply(op, self, other)  # type: ignore[arg-type]
         return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
 
     return method
 
 
-def _reflected(function: Callable[[Any, Any], Tensor]) -> Binary:
-    return _operator(lambda self, other: function(other, self))
+def _reflected(function: Callable[[Any, Any], Tensor], op: Op | None = None) -> Binary:
+    def method(self: Tensor, other: Any) -> Any:
+        if op is not None and type(other) in _FLOATS.get(self._array.dtype, ()):
+            return apply(op, other, self)
+        return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return method
+
+
+def _comparison(function: Callable[[Any, Any], Tensor]) -> Binary:
+    return _operator(function, comparison.OPS[function.__name__])
 
 
 def _operators(function: Callable[[Any, Any], Tensor]) -> tuple[Binary, Binary, Binary]:
@@ -97,14 +104,15 @@ class Methods:
     __hash__ = object.__hash__
     __getitem__, __setitem__ = indexing.getitem, inplace.setitem
     __neg__, __abs__, __invert__ = unary.neg, unary.abs, unary.bitwise_not
-    __eq__, __ne__ = _operator(comparison.eq), _operator(comparison.ne)  # type: ignore[assignment]
-    __lt__, __le__ = _operator(comparison.lt), _operator(comparison.le)
-    __gt__, __ge__ = _operator(comparison.gt), _operator(comparison.ge)
+    __eq__, __ne__ = _comparison(comparison.eq), _comparison(comparison.ne)  # type: ignore[assignment]
+    __lt__, __le__ = _comparison(comparison.lt), _comparison(comparison.le)
+    __gt__, __ge__ = _comparison(comparison.gt), _comparison(comparison.ge)
     __add__ = __radd__ = _operator(arithmetic.add, arithmetic.add_op)
     __mul__ = __rmul__ = _operator(arithmetic.mul, arithmetic.mul_op)
-    __sub__, __rsub__ = _operator(arithmetic.sub, arithmetic.sub_op), _reflected(arithmetic.sub)
-    __truediv__, __rtruediv__ = _operator(arithmetic.div), _reflected(arithmetic.div)
-    __matmul__, __rmatmul__ = _operator(matmul.matmul), _reflected(matmul.matmul)
+    __sub__, __rsub__ = _operator(arithmetic.sub, arithmetic.sub_op), _reflected(arithmetic.sub, arithmetic.rsub_op)
+    __truediv__ = _operator(arithmetic.div, arithmetic.div_op, _FLOATS)
+    __rtruediv__ = _reflected(arithmetic.div, arithmetic.div_op)
+    __matmul__, __rmatmul__ = _operator(inspect.unwrap(matmul.matmul)), _reflected(matmul.matmul)
     __iadd__, __isub__, __imul__, __itruediv__ = inplace.add_, inplace.sub_, inplace.mul_, inplace.div_
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(arithmetic.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(arithmetic.remainder)

@@ -108,6 +108,12 @@ class View(NamedTuple):
     def transposed(self) -> View:
         return self.permuted([*range(len(self.shape) - 2), -1, -2])
 
+    def unsqueezed(self, dim: int) -> View:
+        """With one more dim of size 1. `dim` is negative."""
+        at = len(self.shape) + 1 + dim
+        shape, strides = ((*each[:at], new, *each[at:]) for each, new in ((self.shape, 1), (self.strides, 0)))
+        return self._replace(shape=shape, strides=strides)
+
     def sliced(self, dim: int, cut: range) -> View:
         shape = list(self.shape)
         shape[dim] = len(cut)
@@ -146,7 +152,7 @@ class Instruction:
     ins: tuple[View, ...]
     dtypes: tuple[np.dtype[Any], ...] = ()  # for an elementwise instruction: what each input is cast to
     reduces: bool = False  # combines with `op` the elements that land on one place of the output
-    detail: Any = None  # a Call for "numpy", and the Generator for "random"
+    detail: Any = None  # a Call for "numpy", and NumPy's bit generator for "random"
 
     @property
     def may_fail(self) -> bool:

@@ -38,17 +38,20 @@ class BackwardPass:
 
     def propagate(self, roots: list[Target], seeds: list[Tensor], inputs: list[Target] | None) -> None:
         """Starts from `seeds`, the gradients of `roots`. Results go to `.grad`, or for `inputs` to `captured`."""
+        self.walk(roots, seeds if self.create_graph else [seed._array for seed in seeds], inputs)
+        self.finish_leaves(self.grads.sums)  # each node's sum has been taken out, so only the leaves' remain
+
+    def walk(self, roots: list[Target], seeds: list[Array], inputs: list[Target] | None) -> None:
         if inputs is not None:
             self.captured, self.wanted = dict.fromkeys(inputs), leading_to(inputs, roots)
         for root, seed in zip(roots, seeds):
             if self.wanted is None or root in self.wanted:
-                self.grads.add(root, seed if self.create_graph else seed._array)
+                self.grads.add(root, seed)
         while self.grads.queue:  # every user of a node is newer than it, so its sum is complete when its turn comes
             node = heappop(self.grads.queue)[1]
             grad = self.take(node)
             if grad is not None and not (self.wanted and self.wanted.isdisjoint(node.sources)):
                 node.backward(grad, self)
-        self.finish_leaves(self.grads.sums)  # each node's sum has been taken out, so only the leaves' remain
 
     def take(self, node: Node) -> Array:
         """The finished gradient of a node, after its hooks; None if it got none."""
@@ -122,6 +125,7 @@ def leading_to(inputs: list[Target], roots: list[Target]) -> set[Target]:
     """The inputs, and every node below `roots` from which a gradient can reach one."""
     wanted = set(inputs)
     for node in reversed(nodes_below(roots)):
-        if not wanted.isdisjoint(node.sources):
-            wanted.add(node)
+        for at in node.plan.edges:
+            if node.inputs[at] in wanted:
+                wanted.add(node)
     return wanted

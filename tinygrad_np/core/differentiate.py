@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -21,11 +22,22 @@ Tensors: TypeAlias = "Tensor | Sequence[Tensor]"
 Seeds: TypeAlias = "Tensor | Sequence[Tensor | None] | None"
 
 
-class _Choice(threading.local):
+class PassChoice(threading.local):
     kind: type[BackwardPass] = BackwardPass
 
 
-next_pass = _Choice()  # anomaly detection puts its subclass here, so that other passes pay nothing for it
+next_pass = PassChoice()  # the compiler sets the default, and anomaly detection one thread's own
+
+
+@contextlib.contextmanager
+def same_rounding() -> Iterator[None]:
+    """Within this block nothing turns native, so equal passes give equal bits."""
+    previous = next_pass.kind
+    next_pass.kind = BackwardPass if previous is PassChoice.kind else previous
+    try:
+        yield
+    finally:
+        next_pass.kind = previous
 
 
 def _listed(tensors: Any) -> list[Any]:

@@ -20,6 +20,10 @@ Array: TypeAlias = Any  # any of the three
 Kernel = Callable[..., Any]
 
 
+class Frozen:
+    """The base of objects that kernels take beside arrays and plain values. They never change."""
+
+
 def is_eager(x: Array) -> bool:
     """True for a real ndarray, and False for a Tensor, a stand-in or a number."""
     return type(x) is ndarray

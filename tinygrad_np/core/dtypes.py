@@ -70,7 +70,7 @@ def set_default_dtype(d: dtype, /) -> None:
 
 def from_numpy_dtype(numpy_dtype: NumpyDtype | str) -> dtype:
     """Our dtype for one of NumPy's."""
-    found = _SUPPORTED.get(np.dtype(numpy_dtype))
+    found = _SUPPORTED.get(numpy_dtype) or _SUPPORTED.get(np.dtype(numpy_dtype))  # type: ignore[arg-type]
     if found is None:
         names = ", ".join(each.name for each in _SUPPORTED.values())
         raise TypeError(f"can't convert data of type {numpy_dtype}; the supported types are {names}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -154,5 +155,5 @@ def nodes_below(roots: Iterable[Target]) -> list[Node]:
         node = stack.pop()
         if isinstance(node, Node) and node not in found:
             found.add(node)
-            stack += node.sources
-    return sorted(found, key=lambda node: node.order)
+            stack += map(node.inputs.__getitem__, node.plan.edges)
+    return sorted(found, key=operator.attrgetter("order"))

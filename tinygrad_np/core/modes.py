@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import copy
 import functools
 import inspect
 import threading
@@ -11,6 +10,8 @@ from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
+
+from .dispatch import is_eager
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,6 +34,18 @@ state = ThreadState()
 def run(kernel: Callable[..., Any], *args: Any) -> Any:
     """Calls a function of NumPy arrays. Whatever the compiler has to see goes through here."""
     return state.runner().run(kernel, *args)
+
+
+INNER_KERNELS: set[Callable[..., Any]] = set()
+
+
+def inner(kernel: Function) -> Function:
+    """For a kernel that another calls in a loop. It can turn native by itself, whatever the length of the loop.
+
+    Its first argument must be an array.
+    """
+    INNER_KERNELS.add(kernel)
+    return cast(Function, lambda *args: state.runner().run(kernel, *args) if is_eager(args[0]) else kernel(*args))
 
 
 def is_grad_enabled() -> bool:
@@ -58,7 +71,9 @@ class _GradMode:
 
     def clone(self) -> Self:
         """A context of its own for each call, so that recursion and threads each restore their own mode."""
-        return copy.copy(self)
+        twin = object.__new__(type(self))
+        twin.mode = self.mode
+        return twin
 
     def __call__(self, function: Function) -> Function:
         def call(*args: Any, **kwargs: Any) -> Any:

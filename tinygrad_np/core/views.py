@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from .dispatch import Array
 from .modes import enable_grad, state
 from .tensor import TensorBase, set_history
@@ -40,8 +38,8 @@ class ViewInfo:
 
 def tie_to_base(result: Tensor, op: Op, args: tuple[Any, ...]) -> None:
     """Makes `result` a view of the op's first argument, unless the op had to copy."""
-    source, out = args[0], result._array
-    if op.is_view is True or np.may_share_memory(out, source._array) or out.size == 0:
+    source, array, out = args[0], args[0]._array, result._array
+    if op.is_view is True or out.base is array or (out.base is array.base is not None) or out.size == 0:
         result._version_counter, result._view = source._version_counter, ViewInfo(source, op, args[1:])
 
 

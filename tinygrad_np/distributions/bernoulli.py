@@ -7,7 +7,7 @@ from .._tensor import Tensor
 from ..core.modes import enable_grad
 from ..nn.functional import binary_cross_entropy_with_logits
 from ..ops.movement.rearrange import broadcast_tensors
-from .distribution import Distribution, either, inside_unit_interval, parameters
+from .distribution import Distribution, either, inside_unit_interval, is_between, is_index, parameters
 
 
 class Bernoulli(Distribution):
@@ -26,7 +26,7 @@ class Bernoulli(Distribution):
         if probs is None:
             self._require_real("logits", given)
         else:
-            self._require("probs", given, "in [0, 1]", lambda x: (x >= 0) & (x <= 1))
+            self._require("probs", given, "in [0, 1]", is_between, 0, 1)
         vars(self)["logits" if probs is None else "probs"] = given
 
     @cached_property
@@ -52,7 +52,7 @@ class Bernoulli(Distribution):
         return self.probs.detach().expand(self._extended_shape(sample_shape)).bernoulli()
 
     def log_prob(self, value: Tensor) -> Tensor:
-        self._require("value", value, "0 or 1", lambda x: (x == 0) | (x == 1))
+        self._require("value", value, "0 or 1", is_index, 1)
         logits, value = broadcast_tensors(self.logits, value)
         return -binary_cross_entropy_with_logits(logits, value, reduction="none")
 

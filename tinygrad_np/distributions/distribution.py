@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._tensor import Size, Tensor
-from ..core import is_tensor
+from ..core import Array, Op, apply, is_tensor
 from ..core.dtypes import finfo, get_default_dtype
 from ..core.modes import no_grad
 from ..ops.creation import tensor
@@ -17,6 +19,21 @@ def parameters(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Numbers and tensors as tensors of one shape."""
     dtype = next((value.dtype for value in values if is_tensor(value)), get_default_dtype())
     return broadcast_tensors(*(value if is_tensor(value) else tensor(value, dtype=dtype) for value in values))
+
+
+def is_real(x: Array) -> Array:
+    return x == x
+
+
+def is_between(x: Array, low: Array, high: Array) -> Array:
+    return (x >= low) & (x <= high)
+
+
+def is_index(x: Array, last: int) -> Array:
+    return is_between(x, 0, last) & (x == np.floor(x) if x.dtype.kind == "f" else True)
+
+
+_everywhere = Op("all", lambda x, holds, *bounds: holds(x, *bounds).all())
 
 
 def either(probs: Any, logits: Any) -> Any:
@@ -50,16 +67,17 @@ class Distribution:
         """Turns the checks of parameters and values on or off."""
         Distribution._validate_args = value
 
-    def _require(self, name: str, value: Tensor, rule: str, holds: Callable[[Tensor], Tensor]) -> None:
+    def _require(self, name: str, value: Tensor, rule: str, holds: Callable[..., Array], *bounds: Any) -> None:
+        """`holds` is a kernel of the value and the bounds."""
         if not is_tensor(value):
             raise ValueError(f"The {name} argument of {type(self).__name__} must be a Tensor")
-        if self._validate_args and not holds(value.detach()).all():
+        if self._validate_args and not apply(_everywhere, value, holds, *bounds):
             raise ValueError(
                 f"Expected {name} of {type(self).__name__} to be {rule}, but found invalid values:\n{value}"
             )
 
     def _require_real(self, name: str, value: Tensor) -> None:
-        self._require(name, value, "real numbers", lambda x: x == x)
+        self._require(name, value, "real numbers", is_real)
 
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
         return Size((*sample_shape, *self.batch_shape, *self.event_shape))

@@ -3,6 +3,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from .._tensor import Tensor
 from ..ops.random import randn
 from .distribution import Distribution, parameters
@@ -19,7 +21,7 @@ class Normal(Distribution):
         self.loc, self.scale = parameters(loc, scale)
         super().__init__(self.loc.shape, (), validate_args)
         self._require_real("loc", self.loc)
-        self._require("scale", self.scale, "positive", lambda x: x > 0)
+        self._require("scale", self.scale, "positive", np.greater, 0)
 
     @property
     def mean(self) -> Tensor:

@@ -2,9 +2,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from .._tensor import Tensor
 from ..ops.random import rand
-from .distribution import Distribution, parameters
+from .distribution import Distribution, is_between, parameters
 
 
 class Uniform(Distribution):
@@ -15,10 +17,10 @@ class Uniform(Distribution):
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
         self.low, self.high = parameters(low, high)
         super().__init__(self.low.shape, (), validate_args)
-        self._require("low", self.low, "less than high", lambda x: x < self.high)
+        self._require("low", self.low, "less than high", np.less, self.high)
 
     def _require_within(self, value: Tensor) -> None:
-        self._require("value", value, "between low and high", lambda x: (x >= self.low) & (x <= self.high))
+        self._require("value", value, "between low and high", is_between, self.low, self.high)
 
     @property
     def mean(self) -> Tensor:

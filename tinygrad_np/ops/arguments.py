@@ -34,7 +34,9 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> R:
         try:
-            if not kwargs or _SPECIAL_KEYWORDS.isdisjoint(kwargs):
+            if not kwargs:
+                return function(*args)  # type: ignore[call-arg]
+            if _SPECIAL_KEYWORDS.isdisjoint(kwargs):
                 return function(*args, **kwargs)
             refuse(function.__name__, **{name: kwargs.pop(name) for name in _UNSUPPORTED_KEYWORDS if name in kwargs})
             return function(*args, **{_NUMPY_KEYWORDS.get(name, name): value for name, value in kwargs.items()})
@@ -74,6 +76,8 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
 
 def axis(dim: int, ndim: int) -> int:
     """`dim` counted from the front. A 0-d tensor accepts 0 and -1."""
+    if type(dim) is int and -ndim <= dim < ndim:
+        return dim % ndim
     dim, limit = operator.index(dim), ndim or 1
     if not -limit <= dim < limit:
         raise IndexError(f"Dimension out of range (expected to be in range of [{-limit}, {limit - 1}], but got {dim})")
@@ -86,7 +90,7 @@ def axes(dim: Dims, ndim: int) -> Shape:
         return tuple(range(ndim))
     if type(dim) is int and ndim:
         return (axis(dim, ndim),)
-    dims = dim if isinstance(dim, list | tuple) else (dim,)
+    dims = dim if isinstance(dim, (list, tuple)) else (dim,)
     found = sorted([axis(each, ndim) for each in dims])
     if len(set(found)) < len(found):
         raise RuntimeError(f"a dim appears multiple times in the list of dims {list(dims)}")
@@ -130,7 +134,7 @@ def cast(x: Tensor, target: NumpyDtype) -> Tensor:
 def apply_wide(op: Op, x: Tensor, *args: Any, keep_in: list[Any] | None = None) -> Tensor:
     """`apply` for ops that sum on the way to their result: float16, which would overflow, runs in float32."""
     if x._array.dtype.char != "e":
-        return apply(op, x, *args, keep_in=keep_in)
+        return apply(op, x, *args) if keep_in is None else apply(op, x, *args, keep_in=keep_in)
     widened = [cast(each, float32.dtype) if is_tensor(each) and each.dtype is x.dtype else each for each in (x, *args)]
     return cast(apply(op, *widened, keep_in=keep_in), x._array.dtype)
 

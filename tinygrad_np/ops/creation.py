@@ -12,6 +12,7 @@ from ..core import dtypes, is_tensor, run, wrap
 from ..core.arrays import Shape
 from ..core.devices import Device, require_cpu
 from ..core.dtypes import NumpyDtype, from_numpy_dtype, result_dtype, scalar_dtype, to_numpy_dtype
+from ..core.modes import QUIET
 from .arguments import as_dtype, integers, operand, public
 from .elementwise.selection import as_element
 
@@ -39,7 +40,7 @@ def chosen_dtype(options: Options, fallback: NumpyDtype | None = None) -> NumpyD
 
 def new_leaf(array: Any, options: Options) -> Tensor:
     """Wraps a fresh array as `options` ask."""
-    if not options:
+    if not options or (len(options) == 1 and "dtype" in options):
         return wrap(array)
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"got an unexpected keyword argument {unknown.pop()!r}")
@@ -63,13 +64,13 @@ def _unwrapped(data: Any, found: set[NumpyDtype]) -> Any:
     """Nested data with arrays in place of tensors. Adds the dtype of each element to `found`."""
     if is_tensor(data):
         data = data.detach().numpy()
-    if isinstance(data, np.ndarray | np.generic):
+    if isinstance(data, (np.ndarray, np.generic)):
         found.add(data.dtype)
         return data
-    if isinstance(data, float | int):
+    if isinstance(data, (float, int)):
         found.add(scalar_dtype(data))
         return data
-    if isinstance(data, str | bytes | dict) or not hasattr(data, "__getitem__"):
+    if isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
         raise (TypeError if isinstance(data, str) else RuntimeError)(f"Could not infer dtype of {type(data).__name__}")
     if not isinstance(data, list | tuple):
         return _unwrapped(np.asarray(data) if hasattr(data, "__array__") else list(data), found)
@@ -81,21 +82,30 @@ def _unwrapped(data: Any, found: set[NumpyDtype]) -> Any:
     return [_unwrapped(item.reshape(()) if is_tensor(item) and item.numel() == 1 else item, found) for item in data]
 
 
+def _parsed(data: Any, options: Options) -> tuple[Any, NumpyDtype]:
+    found: set[NumpyDtype] = set()
+    data = _unwrapped(data, found)
+    if options.get("dtype") is not None and all(each.kind in "biuf" for each in found):
+        return data, chosen_dtype(options)
+    kinds = [from_numpy_dtype(each.newbyteorder("=")).dtype for each in found]
+    if len(kinds) == 1:
+        return data, kinds[0]
+    return data, result_dtype(*(np.empty(0, each) for each in kinds)) if kinds else to_numpy_dtype(None)
+
+
 @public
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """A copy of `data`: a number, nested sequences, an array or a tensor. Python floats take the default dtype."""
     if is_tensor(data):
         return new_leaf(run(np.array, data._array, chosen_dtype(options, data._array.dtype)), options)
-    found: set[NumpyDtype] = set()
-    data = _unwrapped(data, found)
-    if options.get("dtype") is None or any(each.kind not in "biuf" for each in found):
-        samples = [np.empty(0, from_numpy_dtype(each.newbyteorder("=")).dtype) for each in found]
-        dtype = result_dtype(*samples) if samples else to_numpy_dtype(None)
+    if type(data) in (float, int):
+        dtype = chosen_dtype(options, scalar_dtype(data))
+    elif type(data) is np.ndarray and data.dtype.char in "fdl" and data.dtype.isnative:
+        dtype = chosen_dtype(options, data.dtype)
     else:
-        dtype = chosen_dtype(options)
+        data, dtype = _parsed(data, options)
     try:
-        with np.errstate(all="ignore"):
-            return new_leaf(np.array(data, dtype, order="C"), options)
+        return new_leaf(QUIET.copy().run(np.array, data, dtype, order="C"), options)
     except OverflowError as error:
         raise RuntimeError(f"value cannot be converted to type {dtype} without overflow: {error}") from None
 
@@ -104,7 +114,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     """A tensor that shares the memory of `ndarray`."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"expected np.ndarray (got {type(ndarray).__name__})")
-    if not ndarray.dtype.isnative or min(ndarray.strides, default=0) < 0:
+    if not ndarray.dtype.isnative or min((0, *ndarray.strides)) < 0:
         raise ValueError("from_numpy() can't share an array with negative strides or foreign byte order; use tensor()")
     return wrap(np.asarray(ndarray).view(from_numpy_dtype(ndarray.dtype).dtype))
 

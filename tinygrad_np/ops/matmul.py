@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import Array, Op, apply, wrap
+from ..core import Array, Op, TensorBase, apply, wrap
 from ..core.arrays import Shape, as_contiguous
 from .arguments import listed, operand, promote, public, require_same_dtype
 from .elementwise.arithmetic import add_op
@@ -41,10 +41,13 @@ def as_rows(x: Array) -> Array:
 @public
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for batches."""
-    input, other = operand(input), operand(other)
-    require_same_dtype("matmul", input, other)
+    if not (
+        isinstance(input, TensorBase) and isinstance(other, TensorBase) and input._array.dtype is other._array.dtype
+    ):
+        input, other = operand(input), operand(other)
+        require_same_dtype("matmul", input, other)
     left, right = input._array.shape, other._array.shape
-    if not (left and right) or left[-1] != right[-min(2, len(right))]:
+    if not (left and right) or left[-1] != right[-2 if right[1:] else 0]:
         shapes = " and ".join("x".join(map(str, shape)) or "0-d" for shape in (left, right))
         raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({shapes})")
     if len(right) == 1:
@@ -54,7 +57,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if len(right) > 2:
         return apply(_bmm, input, other)
     down, across = other._array.strides
-    product = apply(_mm_by_columns if down < across else _mm, as_rows(input), other)
+    product = apply(_mm_by_columns if down < across else _mm, input if len(left) == 2 else as_rows(input), other)
     return product if len(left) == 2 else product.reshape(*left[:-1], right[-1])  # faster than a batch of products
 
 

@@ -35,7 +35,7 @@ def draw(method: Callable[..., Any], generator: Generator | None, shape: Shape, 
 
 
 def sample(generator: Generator, method: Callable[..., Any], shape: Shape, *args: Any) -> Any:
-    return method(generator, math.prod(shape), *args).reshape(shape)
+    return getattr(generator, method.__name__)(math.prod(shape), *args).reshape(shape)
 
 
 def _draw_like(array: Any, method: Callable[..., Any], generator: Generator | None, *args: Any) -> Any:
@@ -224,19 +224,26 @@ def multinomial(
 ) -> Tensor:
     """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
     weights = require_floating("multinomial", input).detach()
-    if weights.ndim not in (1, 2) or num_samples <= 0 or (not replacement and num_samples > weights.shape[-1]):
-        raise RuntimeError(f"multinomial() can't draw {num_samples} samples from weights of shape {list(input.shape)}")
-    run(_check_weights, weights._array)
-    if num_samples == 1 or not replacement:  # a race, in which each weight is the rate of an exponential clock
-        speeds = weights / exponential_(weights.new_zeros(weights.shape), generator=generator)
+    shape = weights._array.shape
+    if len(shape) not in (1, 2) or num_samples <= 0 or (not replacement and num_samples > shape[-1]):
+        raise RuntimeError(f"multinomial() can't draw {num_samples} samples from weights of shape {list(shape)}")
+    if num_samples == 1 or not replacement:
+        speeds = wrap(run(_race, weights._array, draw(Generator.uniform, generator, shape, float64.dtype)))
         return speeds.argmax(-1, True) if num_samples == 1 else speeds.topk(num_samples).indices
+    run(_check_weights, weights._array)
     sums = weights.cumsum(-1)
     uniforms = rand(*weights.shape[:-1], num_samples, dtype=float64, generator=generator)
     return searchsorted(sums / sums[..., -1:], uniforms)
 
 
 def _check_weights(weights: Any) -> None:
-    if not (weights.min(initial=0) >= 0 and weights.max(initial=0) < np.inf):
+    if not ((weights >= 0) & (weights < np.inf)).all():
         raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
-    if not weights.any(-1).all():
+    if not (weights > 0).any(-1).all():
         raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
+
+
+def _race(weights: Any, uniforms: Any) -> Any:
+    """Each weight is the rate of an exponential clock, and the largest result is the first to ring."""
+    _check_weights(weights)
+    return weights / (-np.log1p(-uniforms)).astype(weights.dtype)

@@ -8,15 +8,16 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._tensor import Tensor
-from ..core import run
+from ..core import is_eager, run
 from ..core.arrays import CHUNK
 from ..core.dtypes import Values
+from ..core.modes import INNER_KERNELS
 
 State = dict[str, Any]  # of one parameter
 
@@ -25,32 +26,49 @@ class Chunk(NamedTuple):
     """What one update covers: several small parameters, or some rows of a large one. It fits in the cache."""
 
     params: list[Values]
-    buffers: dict[str, Values]  # flat
-    scratch: Values  # flat
-    changes: list[Values]  # views of `scratch`, shaped as the parameters
+    names: tuple[str, ...]  # of the buffers
+    buffers: list[Values]  # flat
+    scratch: Values | None = None  # flat
+    changes: Sequence[Values] = ()  # views of `scratch`, shaped as the parameters
 
 
-def descend(
+def descend(grads: list[Values], update: Callable[..., Values], chunk: Chunk, *settings: Any) -> None:
+    """One step on arrays. NumPy takes the whole chunk at once, and compiled code one parameter at a time."""
+    if is_eager(grads[0]):
+        return _descend(grads, update, chunk, *settings)
+    for at, (param, grad) in enumerate(zip(chunk.params, grads)):
+        start, scratch = sum(each.size for each in grads[:at]), np.empty(grad.size, grad.dtype, like=grad)
+        buffers = [flat[start : start + grad.size] for flat in chunk.buffers]
+        _descend(
+            [grad], update, Chunk([param], chunk.names, buffers, scratch, [scratch.reshape(grad.shape)]), *settings
+        )
+    return None
+
+
+def _descend(
+    grads: list[Values],
     update: Callable[..., Values],
     chunk: Chunk,
-    grads: list[Values],
     maximize: bool,
     decay: float,
     shrink: float,
     rate: float,
     *coefficients: float,
 ) -> None:
-    """One step on arrays: what all optimizers share, around the `update` in which they differ."""
+    """What all optimizers share, around the `update` in which they differ."""
     grad = np.concatenate(grads, None, out=chunk.scratch) if len(grads) > 1 else grads[0].reshape(-1)
     if maximize:
         grad = -grad
     if decay:
         grad = grad + decay * np.concatenate(chunk.params, None)
-    np.multiply(update(grad, *coefficients, **chunk.buffers), rate, out=chunk.scratch)
+    np.multiply(update(grad, *coefficients, **dict(zip(chunk.names, chunk.buffers))), rate, out=chunk.scratch)
     for param, change in zip(chunk.params, chunk.changes):
         if shrink:
             param *= 1 - shrink
         param -= change
+
+
+INNER_KERNELS.add(descend)
 
 
 def _carved(flat: Values, like: list[Values]) -> list[Values]:
@@ -110,8 +128,8 @@ class Pack:
         scratch = np.empty(max(sizes), dtype)
         self.chunks = []
         for (members, rows, arrays), size, end in zip(parts, sizes, itertools.accumulate(sizes)):
-            state = {name: flat[end - size : end] for name, flat in self.buffers.items()}
-            self.chunks.append((members, rows, Chunk(arrays, state, scratch[:size], _carved(scratch, arrays))))
+            state = (*self.buffers,), [flat[end - size : end] for flat in self.buffers.values()]
+            self.chunks.append((members, rows, Chunk(arrays, *state, scratch[:size], _carved(scratch, arrays))))
 
     def _arrays(self, states: list[State]) -> list[Values]:
         names = *self.buffers, *self.counters
@@ -142,7 +160,7 @@ class Pack:
     def step(self, update: Callable[..., Values], settings: tuple[Any, ...]) -> None:
         for members, rows, chunk in self.chunks:
             grads = [param._grad._array for param in members]  # type: ignore[union-attr]
-            descend(update, chunk, grads if rows is ... else [grads[0][rows]], *settings)
+            run(descend, grads if rows is ... else [grads[0][rows]], update, chunk, *settings)
 
 
 class Packs(dict[Tensor, Pack]):

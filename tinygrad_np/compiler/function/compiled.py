@@ -16,7 +16,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...core import state
-from ...core.modes import QUIET
 from ..passes.memory import Arena
 from ..trace.tape import owner
 from . import budget
@@ -33,13 +32,12 @@ MAX_VARIANTS = 16
 MAX_DISAGREEMENTS = 8
 MAX_CHANGES = 4  # that are reported for one call
 QUIET_REFUSALS = 8  # a function may be over its budget for so many calls more than it has replayed, before it warns
-_NOT_RECORDING = QUIET.copy
 _NO_LLVMLITE = Obstacle("llvmlite is not installed", "it comes with the extra [jit]")
 
 
 def _is_listened_to() -> bool:
     """An outer recording, anomaly detection and the like need to see every op."""
-    return bool(state.listeners) or state.runner != _NOT_RECORDING
+    return bool(state.listeners) or isinstance(state.runner(), Scout)
 
 
 class Stage(enum.Enum):

@@ -13,7 +13,7 @@ import numpy as np
 from ..._tensor import Tensor
 from ...core import run, state
 from ...core.arrays import CHUNK
-from ...core.modes import QUIET
+from ...core.modes import INNER_KERNELS, QUIET
 from ...optim.optimizer import Group, Optimizer, advance, step_pack, update_rule
 from ...optim.pack import Chunk, Pack, descend, row_runs
 from ..ir import Kind, View, leaves
@@ -115,8 +115,9 @@ class Recorder(Scout):
         self._running: Callable[..., Any] | None = None  # the kernel that is being recorded
 
     def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
-        if self._running is not None:  # kernels take arrays, so this one has got hold of a tensor by another way
-            self.watcher.object_to("it gives a tensor to an op that takes a Python number", "pass a number")
+        if self._running is not None:
+            if kernel not in INNER_KERNELS:  # kernels take arrays, so this one has got hold of a tensor by another way
+                self.watcher.object_to("it gives a tensor to an op that takes a Python number", "pass a number")
             return QUIET.copy().run(kernel, *args)
         if kernel is np.ndarray.item and args[0].dtype == bool and _library_asks():
             kernel = bool  # a check of ours on some values; traced, it becomes a check in the replay
@@ -168,11 +169,8 @@ class Recorder(Scout):
     def _with_real_values(self, result: Any, pairs: list[tuple[Any, Any]]) -> Any:
         """Makes a recorded call equal to an eager one down to the last bit."""
         for traced, real in pairs:
-            if not isinstance(traced, np.ndarray):
-                continue
-            if not self.tape.find(traced) and not traced.any():
-                self.tape.copy(self.tape.made(traced), self.tape.view(0, traced.dtype))  # cheaper than a constant
-            elif traced.flags.writeable and not np.may_share_memory(traced, real):
+            is_traced = isinstance(traced, np.ndarray) and not self.tape.claim_zeros(traced)
+            if is_traced and traced.flags.writeable and not np.may_share_memory(traced, real):
                 traced[...] = real
         return result
 
@@ -186,11 +184,8 @@ class Recorder(Scout):
         try:
             for param, rows in _pieces(pack.params):
                 array, grad = param._array[rows], param._grad._array[rows]  # type: ignore[union-attr]
-                scratch = np.empty(array.size, array.dtype)
-                self.tape.made(scratch)
-                buffers = {name: optimizer.state[param][name]._array[rows].reshape(-1) for name in pack.buffers}
-                chunk = Chunk([array], buffers, scratch, [scratch.reshape(array.shape)])
-                tracer.run(descend, update, chunk, [grad], *numbers)
+                buffers = [optimizer.state[param][name]._array[rows].reshape(-1) for name in pack.buffers]
+                tracer.run(descend, [grad], update, Chunk([array], (*pack.buffers,), buffers), *numbers)
                 tracer.undo(for_good=True)
         except Exception:
             tracer.roll_back()

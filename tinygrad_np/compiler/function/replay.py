@@ -13,7 +13,7 @@ from ...core import alias
 from ...optim.optimizer import advance, is_ready
 from ..ir import Buffer, leaves
 from ..passes.memory import Arena
-from ..runtime.program import Program
+from ..runtime.program import Program, compile_programs
 from ..trace.tape import owner
 from .call_capture import Recording
 from .guards.guard import GRAD, Guard
@@ -41,6 +41,7 @@ class Replay:
         self.new_grads = [(each, view and alias(view.array(), ON_LOAN)) for each, view in recording.new_grads.items()]
         self._move_grads_in()
         self.program = Program(tape.instructions)
+        compile_programs([self.program])
         ports = [*self._argument_ports, *old.values(), *(step.settings for step in self._steps)]
         ports += [each.view for each in leaves(self._results) if type(each) is Result and each.is_new]
         self.layout = self.program.layout + [{each: 0} for each in {view.buffer for view in ports} - owners.keys()]
@@ -53,9 +54,8 @@ class Replay:
 
         instructions = [inst for fusion in self.program.fusions for inst in fusion.instructions]
         slow = {each for inst in instructions if inst.op == "numpy" for each in inst.detail.generators}
-        fast = {inst.detail for inst in instructions if inst.op == "random"} - slow
         self.generators = list(slow)
-        self.fast_streams = [each.fast_stream for each in fast]
+        self.streams = list({inst.detail for inst in instructions if inst.op == "random" and self.program.may_fail})
         name = guard.constant
         self.guard = guard.compiled(
             *(
@@ -122,13 +122,13 @@ class Replay:
         for optimizer, group, pack, write, memory in self.optimizer_steps:
             write(memory, 0, *advance(optimizer, group, pack))
         generators = self.generators and [each.snapshot() for each in self.generators]
-        streams = self.fast_streams and [each.state for each in self.fast_streams]
+        streams = self.streams and [each.state for each in self.streams]
         if self.program.run():
             for _, _, pack, _, _ in self.optimizer_steps:
                 pack.store_counts()
             return True
         for generator, saved in zip(self.generators, generators):
             generator.restore(saved)
-        for stream, saved in zip(self.fast_streams, streams):
+        for stream, saved in zip(self.streams, streams):
             stream.state = saved
         return False

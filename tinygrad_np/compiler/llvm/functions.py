@@ -1,6 +1,7 @@
 """The elementwise functions, on vectors and without branches. Most have the name of the ufunc that they stand for.
 
-In float32 and float64, exp, expm1, log, log1p and tanh are within 4 units in the last place, and erf is within 8.
+In float32 and float64, exp, expm1, log, log1p, tanh, sin, cos and power are within 4 units in the last place, and
+erf is within 8.
 """
 
 from __future__ import annotations
@@ -19,6 +20,9 @@ from .builder import BOOL
 Vector = Any  # a builder.Vector; its operators are made by factories, which mypy can't follow
 _LOG2_HIGH = 0.693145751953125  # short enough that its product with any exponent is exact
 _LOG2_LOW = 1.4286068203094172321e-6
+LARGEST_ANGLE = 2**20  # for sin and cos: the number of quarter turns times each part of π is then exact
+_PI_PARTS = (3.141592651605606, 1.9841871583270443e-09, 1.034036596358821e-18)
+_DOUBLE = np.dtype(np.float64)
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -57,9 +61,10 @@ def _power_of_two(k: Vector, like: Vector) -> Vector:
 
 def _exp(x: Vector) -> Vector:
     bits, bias, _ = _format(x)
-    k, p = _split_exponential(_limited(x, -(bias + bits + 2) * math.log(2), (bias + 2) * math.log(2)))
+    vanishes = x < -(bias + bits + 1) * math.log(2)  # as in a masked softmax; working out an underflow is slow
+    k, p = _split_exponential(vanishes.choose(0, (x > (highest := (bias + 2) * math.log(2))).choose(highest, x)))
     half = k >> 1  # in two factors, to reach infinity and the subnormal numbers
-    return (p + 1) * _power_of_two(half, x) * _power_of_two(k - half, x)
+    return vanishes.choose(0, (p + 1) * _power_of_two(half, x) * _power_of_two(k - half, x))
 
 
 def _expm1(x: Vector) -> Vector:
@@ -117,6 +122,29 @@ def _erf(x: Vector) -> Vector:
     return _expm1(-size * _polynomial(size.call("fmuladd", 2 / end, -1), _erf_fit(end, degree))).call("copysign", x)
 
 
+def _sine(x: Vector, quarters: int) -> Vector:
+    """sin(x + quarters * π / 2), from the sine or cosine of what is left of x after whole quarter turns."""
+    wide = x.astype(_DOUBLE)
+    k = (wide * (2 / math.pi)).call("rint")
+    for part in _PI_PARTS:
+        wide = k.call("fmuladd", -part / 2, wide)
+    rest, last = wide.astype(x.dtype), 11 if x.dtype.itemsize == 4 else 19
+    sine, cosine = (
+        _polynomial(rest * rest, [(-1) ** (n // 2) / math.factorial(n) for n in range(odd, last, 2)]) for odd in (1, 0)
+    )
+    quadrant = k.astype(np.dtype(np.int32)) + quarters
+    value = ((quadrant & 1) != 0).choose(cosine, (x == 0).choose(x, rest * sine))
+    return ((quadrant & 2) != 0).choose(-value, value)
+
+
+def _power(x: Vector, y: Vector) -> Vector:
+    size = _exp(_log(abs(x).astype(_DOUBLE)) * y.astype(_DOUBLE)).astype(x.dtype)
+    size = ((y == 0) | (x == 1) | ((x == -1) & (y == y))).choose(1, size)
+    is_whole = y.call("floor") == y
+    is_odd = is_whole & ((y * 0.5).call("floor") != y * 0.5)
+    return (is_whole | (x >= 0) | (x == -math.inf)).choose(is_odd.choose(size.call("copysign", x), size), math.nan)
+
+
 def _maximum(x: Vector, y: Vector) -> Vector:
     return ((x > y) | (x != x)).choose(x, y)
 
@@ -135,7 +163,8 @@ def _table(kinds: str, **functions: Callable[..., Vector]) -> dict[str, Elementw
 
 
 FUNCTIONS = (
-    _table("f", exp=_exp, expm1=_expm1, log=_log, log1p=_log1p, tanh=_tanh, erf=_erf)
+    _table("f", exp=_exp, expm1=_expm1, log=_log, log1p=_log1p, tanh=_tanh, erf=_erf, power=_power)
+    | _table("f", sin=lambda x: _sine(x, 0), cos=lambda x: _sine(x, 1))
     | _table("f", divide=operator.truediv, reciprocal=lambda x: 1 / x, copysign=lambda x, y: x.call("copysign", y))
     | _table("f", **{name: operator.methodcaller("call", name) for name in ("sqrt", "floor", "ceil", "trunc", "rint")})
     | _table("f", isnan=lambda x: x != x, isinf=lambda x: abs(x) == math.inf, isfinite=lambda x: abs(x) < math.inf)

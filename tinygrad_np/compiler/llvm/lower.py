@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from ..ir import Fusion, Instruction
-from .builder import Function, Source
+from .builder import Accumulator, Function, Source, scalar_type
 from .loops import lower_loop
 from .matmul import lower_matmul
 
@@ -42,17 +42,40 @@ def _scatter_add(inst: Instruction) -> Function:
     return f
 
 
-def _random(inst: Instruction) -> Function:
-    """Draws from NumPy's own generator, through the function pointer that it offers for this."""
-    f, interface = Function(1), inst.detail.fast_stream.ctypes
-    draw = f.argument(ctypes.cast(interface.next_uint64, ctypes.c_void_p).value or 0)
-    with f.loop(inst.outs[0].size) as at:
-        word = f.value(f"call i64 {draw}(ptr {f.argument(interface.state_address)})")
-        f.do(f"store i64 {word}, ptr {f.address(f.argument(inst.outs[0]), [at], [8])}")
+def _cumsum(inst: Instruction) -> Function:
+    """Along the first dim."""
+    (out,), (source,) = (
+        tuple(each.unsqueezed(-1) if len(each.shape) == 1 else each for each in views)
+        for views in (inst.outs, inst.ins)
+    )
+    (length, *others, width), (along, *strides), (out_along, *out_strides) = out.shape, source.strides, out.strides
+    f = Function(min(8, 1 << (width - 1).bit_length()) if strides[-1] == source.dtype.itemsize else 1)
+    with f.loops(others) as indices:
+        for index, count in f.vectors(width):
+            origin = f.address(f.argument(source), [*indices, index], strides)
+            to, total = (
+                f.address(f.argument(out), [*indices, index], out_strides),
+                Accumulator(f.constant(0, out.dtype)),
+            )
+            with f.loop(length) as at:
+                term = f.load(f.address(origin, [at], [along]), source.dtype, strides[-1], count)
+                total.set(total.get() + term.astype(out.dtype))
+                f.store(total.get(), f.address(to, [at], [out_along]), out_strides[-1], count)
     return f
 
 
-_OTHERS = {"check": _check, "gather": _gather, "scatter_add": _scatter_add, "random": _random}
+def _random(inst: Instruction) -> Function:
+    """Draws from NumPy's own generator, through the function pointers that it offers for this."""
+    (out,), f, interface = inst.outs, Function(1), inst.detail.ctypes
+    word, size = scalar_type(out.dtype), out.dtype.itemsize
+    draw = f.argument(ctypes.cast(getattr(interface, f"next_{out.dtype}"), ctypes.c_void_p).value or 0)
+    with f.loop(out.size) as at:
+        drawn = f.value(f"call {word} {draw}(ptr {f.argument(interface.state_address)})")
+        f.do(f"store {word} {drawn}, ptr {f.address(f.argument(out), [at], [size])}")
+    return f
+
+
+_OTHERS = {"check": _check, "gather": _gather, "scatter_add": _scatter_add, "cumsum": _cumsum, "random": _random}
 
 
 def lower(fusion: Fusion, vector_bytes: int, registers: int) -> Source:

@@ -27,7 +27,7 @@ def aligned(size: int) -> Values:
 Slab = dict[Buffer, int]  # buffers, each with its offset
 
 
-def _length(slab: Slab) -> int:
+def length_of(slab: Slab) -> int:
     return max((offset + buffer.size for buffer, offset in slab.items()), default=0)
 
 
@@ -40,7 +40,7 @@ class Arena:
 
     def make_room(self, layout: list[Slab]) -> bool:
         """Whether that moved a slab, which then has to be placed again for every variant."""
-        lengths = sorted(map(_length, layout), reverse=True)
+        lengths = sorted(map(length_of, layout), reverse=True)
         too_short = [at for at, (slab, length) in enumerate(zip(self._slabs, lengths)) if len(slab) < length]
         for at in too_short:
             self._slabs[at] = aligned(lengths[at])
@@ -48,7 +48,7 @@ class Arena:
         return bool(too_short)
 
     def place(self, layout: list[Slab]) -> None:
-        for memory, slab in zip(self._slabs, sorted(layout, key=_length, reverse=True)):
+        for memory, slab in zip(self._slabs, sorted(layout, key=length_of, reverse=True)):
             for buffer, offset in slab.items():
                 buffer.memory = memory[offset : offset + buffer.size]
 
@@ -58,7 +58,7 @@ class Arena:
 
 
 def size_of(layout: list[Slab]) -> int:
-    return sum(map(_length, layout))
+    return sum(map(length_of, layout))
 
 
 def reusable_inputs(fusion: Fusion, dying: set[Buffer]) -> dict[Buffer, Buffer]:

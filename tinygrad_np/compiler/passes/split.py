@@ -27,6 +27,14 @@ def nanoseconds(fusion: Fusion) -> float:
     return size * (len(fusion.loads) + len(fusion.stores) + len(fusion.instructions) / 4) / 50 if fusion.is_loop else 0
 
 
+def numpy_seconds(instructions: list[Instruction]) -> float:
+    """A rough estimate of what NumPy takes for the same."""
+    elements = sum(view.size for inst in instructions for view in inst.outs)
+    matmuls = [inst for inst in instructions if inst.op == "matmul"]
+    products = sum(inst.outs[0].size * len(inst.factors[0]) * inst.ins[0].shape[-1] for inst in matmuls)
+    return 7e-7 * len(instructions) + 2e-10 * elements + 8e-12 * products
+
+
 def _cuts(length: int, parts: int, multiple: int) -> list[range]:
     size = math.ceil(length / parts / multiple) * multiple
     return [range(start, min(start + size, length)) for start in range(0, length, size)]

@@ -1,125 +1,127 @@
-"""Runs a stretch of native fusions, on several threads where fusions come in parts.
+"""Runs a table of native fusions, on several threads where a fusion comes in parts.
 
-Each thread follows a table of calls. It tries its own part of a fusion and then the others', and waits until all are
-done. So a helper that starts late, or never, holds nobody up.
+The caller posts each part but the first in a helper's mailbox, runs the first, and then takes back any that nobody has
+begun. So a helper that starts late, or never, holds nobody up. Waiting threads yield, and idle helpers soon end.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
-import functools
 import os
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-Entry = list[int]  # the address of a function, and its arguments
+from ..llvm.words import INT32, Word, atomic_load, atomic_swap, compare_swap
 
-# Runs the entries of a table, each being a function, the entry's length and the function's arguments.
-DRIVER = """(ptr %first, ptr %end) nounwind {
-start:
-  br label %next
-next:
-  %entry = phi ptr [%first, %start], [%following, %succeeded]
-  %kernel = load ptr, ptr %entry
-  %length.slot = getelementptr ptr, ptr %entry, i64 1
-  %length = load i64, ptr %length.slot
-  %args = getelementptr ptr, ptr %entry, i64 2
-  %status = call i32 %kernel(ptr %args)
-  %failed = icmp ne i32 %status, 0
-  br i1 %failed, label %stop, label %succeeded
-succeeded:
-  %following = getelementptr ptr, ptr %entry, i64 %length
-  %done = icmp eq ptr %following, %end
-  br i1 %done, label %stop, label %next
-stop:
-  ret i32 %status
-}"""
-FREE, TAKEN, DONE, STOPPED = range(4)  # the states of a flag
-# Takes a flag, a function and its arguments. Calls the function, unless another thread has taken the flag.
-ATTEMPT = f"""(ptr %args) nounwind {{
-  %flag = load ptr, ptr %args
-  %exchange = cmpxchg ptr %flag, i32 {FREE}, i32 {TAKEN} acquire monotonic
-  %won = extractvalue {{i32, i1}} %exchange, 1
-  br i1 %won, label %run, label %end
-run:
-  %kernel.slot = getelementptr ptr, ptr %args, i64 1
-  %kernel = load ptr, ptr %kernel.slot
-  %own = getelementptr ptr, ptr %args, i64 2
-  call i32 %kernel(ptr %own)
-  store atomic i32 {DONE}, ptr %flag release, align 4
-  br label %end
-end:
-  ret i32 0
-}}"""
-SIGNAL = f"""(ptr %args) nounwind {{
-  %flag = load ptr, ptr %args
-  store atomic i32 {DONE}, ptr %flag release, align 4
-  ret i32 0
-}}"""
-WAIT = f"""(ptr %args) nounwind {{
-  %flag = load ptr, ptr %args
-  br label %spin
-spin:
-  %state = load atomic i32, ptr %flag acquire, align 4
-  %status = sub i32 %state, {DONE}
-  %waiting = icmp slt i32 %status, 0
-  br i1 %waiting, label %spin, label %end
-end:
-  ret i32 %status
-}}"""
-RUNTIME = (DRIVER, ATTEMPT, SIGNAL, WAIT)
+
+def c_function(name: str, library: Any = ctypes.pythonapi) -> Word:
+    return ctypes.cast(getattr(library, name), ctypes.c_void_p).value
+
+
 MAX_THREADS = 8
-_Driver = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_LINE = 128  # bytes; each mailbox has a cache line of its own
+_PATIENCE = 2**21  # looks at an empty mailbox before a helper ends: a few milliseconds
+_TAKEN = 1  # in a mailbox, which otherwise holds a job's address or 0
+_start_thread = c_function("PyThread_start_new_thread")
+if sys.platform == "win32":
+    _yield = c_function("SwitchToThread", ctypes.windll.kernel32)
+else:
+    _yield = c_function("sched_yield", ctypes.CDLL(None))
+
+# The board says whether a program has the helpers, and how many threads it may use. After it come the mailboxes, each
+# with a word that says whether its helper is alive. It is never freed, as a helper may outlive the interpreter.
+_board = np.zeros((MAX_THREADS, _LINE // 8), np.int64)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_board))
+_BOARD: Word = _board.ctypes.data
 
 
-@functools.cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """A pool for each process, since a fork inherits no threads."""
-    return ThreadPoolExecutor(MAX_THREADS - 1, "tinygrad_np")
+def _forget_helpers() -> None:
+    _board[1:] = _board[0, 0] = 0
 
 
-def _runner(driver: int, entries: list[Entry]) -> Callable[[], Any]:
-    table = np.array([word for function, *args in entries for word in (function, 2 + len(args), *args)], np.uintp)
-    return functools.partial(
-        _Driver(driver), table.ctypes.data_as(ctypes.c_void_p), ctypes.c_void_p(table.ctypes.data + table.nbytes)
-    )
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_helpers)
 
 
-def stage(fusions: list[list[Entry]], driver: int, attempt: int, signal: int, wait: int) -> Callable[[], Any]:
-    """A function that runs the fusions, each given as its parts, and is true if one of them failed."""
-    threads = max(map(len, fusions))
-    if threads == 1:
-        return _runner(driver, [entry for (entry,) in fusions])
-    flags = np.zeros((sum(map(len, fusions)), 32), np.int32)  # each in a cache line of its own
-    addresses = (row.ctypes.data for row in flags)
-    tables: list[list[Entry]] = [[] for _ in range(threads)]
-    for before, parts in zip([[], *fusions], fusions):
-        if len(parts) == 1:
-            tables[0] += parts
-            continue
-        if len(before) == 1:  # the helpers wait for what the first thread did alone
-            ready = next(addresses)
-            for thread, table in enumerate(tables):
-                table.append([wait if thread else signal, ready])
-        attempts = [[attempt, next(addresses), *entry] for entry in parts]
-        for thread, table in enumerate(tables):
-            table += attempts[thread:] + attempts[:thread] + [[wait, flag] for _, flag, *_ in attempts]
-    own, *others = (_runner(driver, table) for table in tables)
+def limit(count: int) -> None:
+    """Sets how many threads may run at once."""
+    _board[0, 1] = min(count, MAX_THREADS)
 
-    def run() -> Any:
-        flags[:, 0] = FREE
-        helpers: list[Future[Any]] = []
-        try:
-            with contextlib.suppress(RuntimeError):  # once the main thread has ended, no helper starts
-                helpers += map(_helpers(os.getpid()).submit, others)
-            return own()
-        finally:
-            flags[:, 0] = STOPPED
-            for helper in helpers:
-                helper.cancel() or helper.result()
 
-    return run
+def attempt(mailbox: Word) -> Word:
+    job = atomic_load(mailbox)
+    if job > _TAKEN and compare_swap(mailbox, job, _TAKEN):
+        job[0](job + 8)
+        atomic_swap(mailbox, 0)
+        return True
+    return False
+
+
+def assist(mailbox: Word) -> Word:
+    idle = 0
+    while idle < _PATIENCE:
+        idle += 1
+        if attempt(mailbox):
+            idle = 0
+        elif not idle & 1023:
+            _yield()
+    atomic_swap(mailbox + 8, False)
+
+
+def run_parts(jobs: Word, count: Word) -> Word:
+    helped = count
+    if helped > _BOARD[1]:
+        helped = _BOARD[1]
+    if not compare_swap(_BOARD, False, True):
+        helped = 0
+    for at in range(1, helped):
+        mailbox = _BOARD + at * _LINE
+        atomic_swap(mailbox, jobs[at])
+        if not mailbox[1]:
+            mailbox[1] = True
+            _start_thread(assist, mailbox)
+    for at in range(count):
+        if at == 0 or not at < helped:
+            jobs[at][0](jobs[at] + 8)
+    for at in range(1, helped):
+        attempt(_BOARD + at * _LINE)
+    for at in range(1, helped):
+        waited = 0
+        while atomic_load(_BOARD + at * _LINE):
+            waited += 1
+            if not waited & 1023:
+                _yield()
+    if helped:
+        atomic_swap(_BOARD, False)
+
+
+def run_table(entry: Word) -> Word:
+    """True if a check failed."""
+    while entry[0]:
+        if entry[0] > 1:
+            run_parts(entry + 8, entry[0])
+        elif entry[1][0](entry[1] + 8) & INT32:
+            return True
+        entry += 8 * (1 + entry[0])
+    return False
+
+
+RUNTIME = (attempt, assist, run_parts, run_table)
+
+
+class Table:
+    """For each fusion, the number of its parts and the address of a job for each: a function, and its arguments."""
+
+    def __init__(self, fusions: Sequence[Sequence[Sequence[int]]]) -> None:
+        self.jobs = np.array([word for parts in fusions for job in parts for word in job], np.int64)
+        entries, address = [], self.jobs.ctypes.data
+        for parts in fusions:
+            entries.append(len(parts))
+            for job in parts:
+                entries.append(address)
+                address += 8 * len(job)
+        self._entries = np.array([*entries, 0], np.int64)
+        self.address: int = self._entries.ctypes.data

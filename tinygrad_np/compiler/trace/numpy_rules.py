@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...core.dtypes import Values
 from ..ir import Instruction, View, leaves
 from ..llvm.builder import BOOL
-from ..llvm.functions import FUNCTIONS, REDUCTIONS
+from ..llvm.functions import FUNCTIONS, LARGEST_ANGLE, REDUCTIONS
 from .tape import Tape
 
 INDEX = np.dtype(np.int64)
@@ -30,7 +31,13 @@ def translate(tape: Tape, name: str, function: Any, out: Any, args: Any, options
         return False
     options, start = {key: value for key, value in options.items() if key != "out"}, len(tape.instructions)
     try:
-        RULES[name](tape, out, *((function, as_called) if name in ("ufunc", "reduce", "at") else ()), *args, **options)
+        RULES[name](
+            tape,
+            out,
+            *((function, as_called) if name in ("ufunc", "reduce", "at", "accumulate") else ()),
+            *args,
+            **options,
+        )
     except (NoNativeCode, TypeError, OverflowError):  # the latter: an option that a rule lacks, a number out of range
         del tape.instructions[start:]
         return False
@@ -50,6 +57,13 @@ def _ufunc(tape: Tape, out: Values, ufunc: np.ufunc, as_called: Any, *operands: 
         raise NoNativeCode
     if dtypes[0].kind not in FUNCTIONS[ufunc.__name__].kinds:
         raise NoNativeCode
+    if ufunc is np.power and out.dtype != np.float32:  # it takes a wider dtype to be accurate
+        raise NoNativeCode
+    if ufunc in (np.sin, np.cos):
+        if not (abs(as_called[0]) < LARGEST_ANGLE).all():
+            raise NoNativeCode
+        size = _apply(tape, "absolute", View.fresh(out.shape, out.dtype), operands, dtypes)
+        check(tape, "less", size, LARGEST_ANGLE)
     _apply(tape, ufunc.__name__, tape.view(out), operands, dtypes)
 
 
@@ -74,8 +88,35 @@ def _reduction(op: str) -> Callable[..., None]:
     return rule
 
 
-def _reduce(tape: Tape, out: Values, method: Any, _: Any, x: Values, axis: Any = 0, **options: Any) -> None:
-    _reduction(method.__self__.__name__)(tape, out, x, axis, **options)
+def _reduce(tape: Tape, out: Values, method: Any, _: Any, x: Values, axis: Any = 0, *more: Any, **options: Any) -> None:
+    _reduction(method.__self__.__name__)(tape, out, x, axis, *more, **options)
+
+
+def _accumulate(tape: Tape, out: Values, method: Any, _: Any, x: Values, axis: int, dtype: Any) -> None:
+    if method.__self__ is not np.add or x.dtype == bool or not x.size:
+        raise NoNativeCode
+    tape.add(Instruction("cumsum", (tape.view(np.moveaxis(out, axis, 0)),), (tape.view(np.moveaxis(x, axis, 0)),)))
+
+
+def _position(op: str) -> Callable[..., None]:
+    """The least index at which an element is the extreme one, or NaN."""
+
+    def rule(tape: Tape, out: Values, x: Values, axis: int | None = None, *, keepdims: bool = False) -> None:
+        if not x.size or (axis is None and not x.flags.c_contiguous):
+            raise NoNativeCode
+        source = tape.view(x.reshape(-1) if axis is None else np.moveaxis(x, axis, -1))
+        (*others, length), pair = source.shape, [x.dtype] * 2
+        extreme, fresh = View.fresh((*others, 1), x.dtype), functools.partial(View.fresh, source.shape)
+        tape.reduce(op, extreme, source)
+        tests = [
+            _apply(tape, name, fresh(BOOL), [source, y], pair)
+            for name, y in (("equal", extreme), ("not_equal", source))
+        ]
+        wins = _apply(tape, "logical_or", fresh(BOOL), tests, [BOOL] * 2)
+        places = _apply(tape, "where", fresh(INDEX), [wins, np.arange(length), length], [BOOL, INDEX, INDEX])
+        tape.reduce("minimum", tape.view(out.reshape(*others, 1, copy=False)), places)
+
+    return rule
 
 
 def _count_nonzero(tape: Tape, out: Values, x: Values) -> None:
@@ -190,18 +231,35 @@ def _matmul(tape: Tape, out: Values, a: Values, b: Values) -> None:
         b, out = b[:, None], out[..., None]
     if a.ndim == 1:
         a, out = a[None], out[..., None, :]
-    *batch, rows, columns = out.shape
+    rows, columns = out.shape[-2:]
     depth = a.shape[-1]
     if rows * columns * depth > LARGEST_PRODUCT:
         raise NoNativeCode
-    if 1 in (rows, columns, depth):  # too thin for tiles; as a sum of products, it fuses with its neighbours
-        space, factors = (*batch, rows, depth, columns), [tape.view(a[..., None]), tape.view(b[..., None, :, :])]
-        products = _apply(tape, "multiply", View.fresh(space, out.dtype), factors, [out.dtype] * 2)
-        return tape.reduce("add", tape.view(out[..., None, :]), products)
+    if 1 in (rows, columns, depth):
+        return _thin_product(tape, tape.view(out), tape.view(a), tape.view(b))
     result, left, right = tape.view(out), tape.view(a), tape.view(b)
     if result.strides[-1] != out.itemsize or result.overlaps(left) or result.overlaps(right):
         raise NoNativeCode
     return product(tape, result, left, right)
+
+
+def _thin_product(tape: Tape, out: View, a: View, b: View) -> None:
+    """Too thin for tiles. As a sum of products it fuses with its neighbours, and reads joined rows where they are."""
+    lefts, rights, pair = tape.pieces(a, -2), tape.pieces(b, -2), [out.dtype] * 2
+    if len(lefts) > 1:
+        for part, left in zip(out.pieces(-2, len(lefts)), lefts):
+            _thin_product(tape, part, left, b)
+    elif len(rights) == b.shape[-2]:  # row by row
+        total = None
+        for factors in zip(a.pieces(-1, len(rights)), rights):
+            term = _apply(tape, "multiply", View.fresh(out.shape, out.dtype), factors, pair)
+            total = _apply(tape, "add", View.fresh(out.shape, out.dtype), [total, term], pair) if total else term
+        tape.copy(out, total or out)
+    else:
+        space = View.fresh((*out.shape[:-1], b.shape[-2], out.shape[-1]), out.dtype)
+        tape.reduce(
+            "add", out.unsqueezed(-2), _apply(tape, "multiply", space, [a.unsqueezed(-1), b.unsqueezed(-3)], pair)
+        )
 
 
 def _dot(tape: Tape, out: Values, a: Values, b: Values) -> None:
@@ -214,6 +272,7 @@ RULES: dict[str, Callable[..., None]] = {
     "ufunc": _ufunc, "where": _where, "clip": _clip, "matmul": _matmul, "dot": _dot,
     "reduce": _reduce, "sum": _reduction("add"), "max": _reduction("maximum"), "min": _reduction("minimum"),
     "all": _reduction("logical_and"), "any": _reduction("logical_or"), "count_nonzero": _count_nonzero,
+    "argmax": _position("maximum"), "argmin": _position("minimum"), "accumulate": _accumulate,
     "copy": _copy, "astype": _copy, "reshape": _reshape, "ravel": _reshape, "copyto": _copyto, "fill": _copyto,
     "getitem": _getitem, "setitem": _setitem, "take": _take, "at": _at, "concatenate": _concatenate, "stack": _stack,
     "empty": _filled(None), "empty_like": _filled(None), "zeros": _filled(0), "zeros_like": _filled(0),

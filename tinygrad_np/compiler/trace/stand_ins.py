@@ -171,7 +171,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     """An array on the tape. A weak one stands for a Python float, which takes the dtype of what it meets."""
 
     __slots__ = ("tracer", "array", "is_scalar", "weak")
-    __class__ = property(lambda self: np.ndarray)  # for isinstance() in kernels
+    __class__ = property(lambda self: float if self.weak else np.ndarray)  # for isinstance() in kernels
 
     def __init__(self, tracer: Tracer, array: Values, is_scalar: bool = False, weak: bool = False) -> None:
         self.tracer, self.array, self.is_scalar, self.weak = tracer, array, is_scalar or weak, weak
@@ -239,16 +239,24 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 class _TracedGenerator:
-    """Offers the fast stream, which native code can draw from too."""
+    """Offers the two streams of words, which native code can draw from too, and the methods that are built on them."""
+
+    uniform, normal = Generator.uniform, Generator.normal
 
     def __init__(self, tracer: Tracer, generator: Generator) -> None:
         self._tracer, self._generator = tracer, generator
 
+    def words(self, count: int, bits: int = 32) -> Traced:
+        return self._drawn(self._generator.main_stream, bits // 8, self._generator.words, count, bits)
+
     def fast_words(self, count: int, dtype: np.dtype[Any]) -> Traced:
-        tracer, generator = self._tracer, self._generator
-        tracer.streams.append((generator.fast_stream, generator.fast_stream.state))
-        words = generator.fast_words(count, dtype)
+        return self._drawn(self._generator.fast_stream, 8, self._generator.fast_words, count, dtype)
+
+    def _drawn(self, stream: Any, size: int, draw: Callable[..., Values], *args: Any) -> Traced:
+        tracer = self._tracer
+        tracer.streams.append((stream, stream.state))
+        words = draw(*args)
         buffer = tracer.tape.made(words).buffer
-        whole = View(buffer, 0, (buffer.size // 8,), (8,), np.dtype(np.uint64))
-        tracer.tape.add(Instruction("random", (whole,), (), detail=generator))
+        whole = View(buffer, 0, (buffer.size // size,), (size,), np.dtype(f"u{size}"))
+        tracer.tape.add(Instruction("random", (whole,), (), detail=stream))
         return Traced(tracer, words)

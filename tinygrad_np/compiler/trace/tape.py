@@ -78,6 +78,12 @@ class Tape:
             self.register(owner(array))
         return self.view(array)
 
+    def claim_zeros(self, array: Values) -> bool:
+        """Takes an unknown array of zeros as filled by an instruction, which is cheaper than a constant."""
+        if is_claimed := not self.find(array) and not array.any():
+            self.copy(self.made(array), self.view(0, array.dtype))
+        return is_claimed
+
     def adopt(self, array: Values) -> View:
         """The view for an array from outside the kernels. Unless it is known, Python code made it: a constant."""
         view, whole = self.find(array), owner(array)

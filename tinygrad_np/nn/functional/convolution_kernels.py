@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core import is_eager
-from ...core.arrays import Shape, chunks_of, row_major_copy
+from ...core.arrays import Shape, as_contiguous, chunks_of, row_major_copy, sum_over
 
 
 class Geometry(NamedTuple):
@@ -53,6 +53,8 @@ _TRACED_ELEMENTS = 2**19  # of x and y, that compiled code works on at a time
 
 def conv_forward(x: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
     """y = filters @ im2col(x) + bias."""
+    if _is_pointwise(conv):
+        return _mix_channels(weight.reshape(weight.shape[:2]), x, bias)
     y = np.empty((len(x), len(weight), *conv.output_size), x.dtype, like=x)
     bands = _band_count(x, x.shape[1], len(weight), conv)
     filters = _filters(weight, bands, conv)
@@ -66,6 +68,8 @@ def conv_forward(x: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
 
 def conv_grad_input(grad_y: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
     """grad_x = col2im(filters.T @ grad_y). With a `bias`, this is the forward of a transposed convolution."""
+    if _is_pointwise(conv):
+        return _mix_channels(weight.reshape(weight.shape[:2]).T, grad_y, bias)
     grad_x = np.empty((len(grad_y), weight.shape[1] * conv.groups, *conv.input_size), grad_y.dtype, like=grad_y)
     bands = _band_count(grad_y, grad_x.shape[1], len(weight), conv)
     if not is_eager(grad_y) and max(conv.stride) == 1:  # a band for each tap puts every shift before the product
@@ -85,6 +89,8 @@ def conv_grad_input(grad_y: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
 def conv_grad_weight(x: Any, grad_y: Any, conv: Geometry) -> Any:
     """grad_filters.T = im2col(x) @ grad_y.T."""
     filters, channels, taps = grad_y.shape[1], x.shape[1] // conv.groups, math.prod(conv.kernel)
+    if _is_pointwise(conv) and 2 * math.prod(conv.input_size) >= min(filters, channels):
+        return sum_over(_planes(grad_y) @ _planes(x).mT, (0,), False).reshape(filters, channels, *conv.kernel)
     grad = np.zeros((conv.groups, taps * channels, filters // conv.groups), x.dtype, like=x)
     for chunk, grid in _grids(x, filters, 1, conv):
         grad_bands = grid.to_bands(grad_y[chunk])
@@ -92,6 +98,23 @@ def conv_grad_weight(x: Any, grad_y: Any, conv: Geometry) -> Any:
             grad += columns @ _stacked(grad_bands, span).mT
     # Two transpositions miss the cache less than one of all three dims: 3% of a wide layer.
     return row_major_copy(grad.mT).reshape(filters, taps, channels).mT.copy().reshape(filters, channels, *conv.kernel)
+
+
+def _is_pointwise(conv: Geometry) -> bool:
+    """Whether each sample is its own columns, and wide enough for a product by itself."""
+    is_plain = max(*conv.kernel, *conv.stride, conv.groups) == 1 and conv.input_size == conv.output_size
+    return is_plain and math.prod(conv.input_size) >= 64
+
+
+def _planes(x: Any) -> Any:
+    return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
+
+
+def _mix_channels(matrix: Any, x: Any, bias: Any) -> Any:
+    y = as_contiguous(matrix @ _planes(x))
+    if bias is not None:
+        y += bias[:, None]
+    return y.reshape(*y.shape[:2], *x.shape[2:])
 
 
 @functools.lru_cache(maxsize=64)

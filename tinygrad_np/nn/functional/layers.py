@@ -24,6 +24,8 @@ __all__ = ["dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"
 
 
 def _affine(x: Any, weight: Any, bias: Any) -> Any:
+    if x.ndim != 2:
+        return _affine(as_rows(x), weight, bias).reshape(*x.shape[:-1], len(weight))
     # BLAS copies a transposed right operand first: with few rows, x is the smaller. `dot` is quicker to call than @.
     is_few = is_eager(x) and weight.size >= 2**13 and 2 * len(x) <= min(len(weight), 96)
     out = weight.dot(x.T).T.copy() if is_few else x.dot(weight.T)
@@ -36,21 +38,19 @@ _linear = Op(
     "linear",
     _affine,
     grad_fn="AddmmBackward0",
-    x=lambda g, weight: g @ weight,
-    weight=lambda g, x: g.T @ x,
-    bias=lambda g: sum_op(g, (0,), False),
+    x=lambda g, weight: g @ weight if g.ndim <= 2 else (as_rows(g) @ weight).reshape(*g.shape[:-1], weight.shape[1]),
+    weight=lambda g, x: as_rows(g).T @ as_rows(x),
+    bias=lambda g: sum_op(as_rows(g), (0,), False),
 )
-_unbiased = _linear.named("linear", "MmBackward0")
+_unbiased, _batched = _linear.named("linear", "MmBackward0"), _linear.named("linear", "ViewBackward0")
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """y = x @ weight.T + bias."""
+    """input @ weight.T + bias."""
     require_same_dtype("linear", input, weight, bias)
     shape, sizes = input._array.shape, weight._array.shape
     if len(sizes) == 2 and shape and shape[-1] == sizes[1] and (bias is None or bias._array.shape == sizes[:1]):
-        if len(shape) != 2:
-            return linear(as_rows(input), weight, bias).reshape(*shape[:-1], sizes[0])
-        return apply(_unbiased if bias is None else _linear, input, weight, bias)
+        return apply(_batched if len(shape) != 2 else _unbiased if bias is None else _linear, input, weight, bias)
     product = input @ weight.t()  # unusual shapes, and the error for wrong ones
     return product if bias is None else product + bias
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Array, Op, is_eager, is_tensor
+from ...core.accumulate import sum_op
 from ...core.arrays import Shape, as_contiguous, chunks_of
+from ...core.modes import inner
 from ...ops.arguments import apply_wide
 from ...ops.elementwise.selection import masked
 from ...ops.elementwise.unary import relu_op
@@ -26,13 +28,15 @@ class Cell(NamedTuple):
 
     step(preact, h, c) takes the gates' pre-activations, and gives the new h and c and what to save. Only LSTMs have c.
     vjp(grad_h, grad_c, *saved) gives the gradients for the arguments of `step`, with None where there is none.
-    align(ih, hh) moves the rows of W_ih and W_hh, or of their products, to where they add into the pre-activations.
+    align(ih, hh) moves the rows of W_ih and W_hh, or of their products, to where they add into the pre-activations,
+    and split(grad) takes their gradients back out.
     """
 
     gates: int
     step: Callable[..., Any]
     vjp: Callable[..., Any]
-    align: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]] = lambda ih, hh: (ih, hh)
+    align: Callable[[Array, Array], tuple[Array, Array]] = lambda ih, hh: (ih, hh)
+    split: Callable[[Array], tuple[Array, Array]] = lambda grad: (grad, grad)
 
 
 def _joined(parts: list[Array], dim: int = 0) -> Array:
@@ -104,18 +108,22 @@ def _gru_vjp(grad_h: Array, grad_c: None, *saved: Array) -> Any:
     return _joined([(grad_in - grad_hn) * r_hn, grad_n * z_diff, grad_in, grad_hn]), grad_old_h, None
 
 
-def _gru_align(ih: Tensor, hh: Tensor) -> tuple[Tensor, Tensor]:
+def _gru_align(ih: Array, hh: Array) -> tuple[Array, Array]:
     """r acts on W_hn h alone, so that is a fourth pre-activation, after W_in x."""
     size = len(ih) // 3
-    ih_zeros, hh_zeros = (each.new_zeros(size, each.shape[1]) for each in (ih, hh))
-    return cat([ih, ih_zeros]), cat([hh[: 2 * size], hh_zeros, hh[2 * size :]])
+    return _joined([ih, masked(ih[:size], False)]), _joined([hh[: 2 * size], masked(hh[:size], False), hh[2 * size :]])
+
+
+def _gru_split(grad: Array) -> tuple[Array, Array]:
+    size = len(grad) // 4
+    return grad[: 3 * size], _joined([grad[: 2 * size], grad[3 * size :]])
 
 
 CELLS = {
     "RNN_TANH": _elman(np.tanh, lambda g, h: g * (1 - h * h)),
     "RNN_RELU": _elman(relu_op, lambda g, h: masked(g, h != 0)),
     "LSTM": Cell(4, _lstm_step, _lstm_vjp),
-    "GRU": Cell(3, _gru_step, _gru_vjp, _gru_align),
+    "GRU": Cell(3, _gru_step, _gru_vjp, _gru_align, _gru_split),
 }
 
 
@@ -124,57 +132,78 @@ def _transposed(x: Array) -> Array:
     return None if x is None else as_contiguous(x.mT)
 
 
-def _results(states: list[Array], c: Array) -> Array:
-    """An op has one result: each h, and then c if there is one, stacked as (batch, feature) matrices."""
-    parts = [each.mT for each in (states if c is None else [*states, c])]
-    if is_eager(parts[0]):
-        return np.array(parts)  # faster than np.stack
+def _stacked(parts: list[Array]) -> Array:
+    """An op has one result: each h, and then c if there is one, as (batch, feature) matrices."""
     if is_tensor(parts[0]):
         return stack(parts)
-    return np.stack(parts, out=np.empty_like(states[0], shape=(len(parts), *parts[0].shape), order="C"))
+    return np.array(parts) if is_eager(parts[0]) else as_contiguous(np.stack(parts))  # np.array is faster
 
 
-def _step(preact: Array, h: Array, c: Array, mode: str) -> Any:
-    h, c, saved = CELLS[mode].step(as_contiguous(preact), _transposed(h), _transposed(c))
-    return _results([h], c), saved
+def _cell(x: Array, h: Array, c: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, mode: str) -> Any:
+    ih, hh = (
+        w @ each.mT if b is None else w @ each.mT + b[:, None] for each, w, b in ((x, w_ih, b_ih), (h, w_hh, b_hh))
+    )
+    ih, hh = CELLS[mode].align(ih, hh)
+    h, c, saved = CELLS[mode].step(ih + hh, _transposed(h), _transposed(c))
+    return _transposed(h) if c is None else _stacked([h.mT, c.mT]), saved
 
 
-def _step_vjp(g: Array, mode: str, saved: Any) -> Any:
-    grad_preact, grad_h, grad_c = CELLS[mode].vjp(_transposed(g[0]), _transposed(g[1]) if len(g) > 1 else None, *saved)
-    return grad_preact, _transposed(grad_h), _transposed(grad_c)
+def _cell_vjp(g: Array, x: Array, h: Array, w_ih: Array, w_hh: Array, mode: str, saved: Any) -> Any:
+    grad_h, grad_c = (g, None) if g.ndim == 2 else g
+    grad_preact, direct, grad_c = CELLS[mode].vjp(_transposed(grad_h), _transposed(grad_c), *saved)
+    ih, hh = CELLS[mode].split(grad_preact)
+    grad_h = hh.mT @ w_hh if direct is None else hh.mT @ w_hh + direct.mT
+    return ih.mT @ w_ih, grad_h, _transposed(grad_c), ih @ x, hh @ h, sum_op(ih, (1,), False), sum_op(hh, (1,), False)
+
+
+@inner
+def _time_step(x: Array, h: Array, c: Array, weight: Array, mode: str) -> Any:
+    hx = _joined([h, _transposed(x)])
+    h, c, saved = CELLS[mode].step(weight @ hx, h, c)
+    return h, c, _transposed(h), hx, saved
+
+
+@inner
+def _time_step_vjp(g: Array, grad_h: Array, grad_c: Array, w_hh_t: Array, saved: Any, mode: str) -> Any:
+    grad_preact, direct, grad_c = CELLS[mode].vjp(_transposed(g) + grad_h, grad_c, *saved)
+    return grad_preact, w_hh_t @ grad_preact if direct is None else w_hh_t @ grad_preact + direct, grad_c
+
+
+@inner
+def _weight_vjp(weight: Array, so_far: Array, grad_preacts: list[Array], hx: list[Array], x_starts: int | None) -> Any:
+    """For several steps at once: the weight's gradient so far, and that of x if `x_starts` says where x is in `hx`."""
+    grad_preact = _joined(grad_preacts, 1)
+    grad = grad_preact @ _joined(hx, 1).T
+    return grad if so_far is None else so_far + grad, x_starts and grad_preact.T @ weight[:, x_starts:]
 
 
 def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_needs_grad: bool) -> Any:
     """Runs over x (time, batch, feature), with one matrix product for each step."""
-    x, h, c = _transposed(x), _transposed(h), _transposed(c)
-    hx, states, saved = [], [], []
-    for time in range(len(x)):
-        hx.append(_joined([h, x[time]]))
-        h, c, step_saved = CELLS[mode].step(weight @ hx[-1], h, c)
-        states.append(h)
-        saved.append(step_saved)
-    return _results(states, c), hx, saved
+    h, c, steps = _transposed(h), _transposed(c), []
+    for row in as_contiguous(x):
+        h, c, *rest = _time_step(row, h, c, weight, mode)
+        steps.append(rest)
+    outputs, hx, saved = map(list, zip(*steps))
+    return _stacked(outputs if c is None else [*outputs, _transposed(c)]), hx, saved
 
 
 def _scan_vjp(g: Array, weight: Array, mode: str, x_needs_grad: bool, hx: Any, saved: Any, shape: Shape) -> Any:
-    vjp, steps, width = CELLS[mode].vjp, shape[0], g.shape[2]
-    g, w_hh_t = _transposed(g), _transposed(weight[:, :width])
-    grad_h, grad_c, grad_x, grad_weight = 0, g[-1] if len(g) > steps else None, [], None
+    g, steps, width = as_contiguous(g), shape[0], g.shape[2]
+    grad_h, grad_c = masked(_transposed(g[0]), False), _transposed(g[-1]) if len(g) > steps else None
+    w_hh_t, grad_weight, grad_x = _transposed(weight[:, :width]), None, []
     for chunk in reversed(chunks_of(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
-        grad_steps = []
+        grad_preacts = []
         for time in reversed(range(chunk.start, chunk.stop)):
-            grad_preact, direct, grad_c = vjp(g[time] + grad_h, grad_c, *saved[time])
-            grad_h = w_hh_t @ grad_preact if direct is None else w_hh_t @ grad_preact + direct
-            grad_steps.append(grad_preact)
-        grad_preact = _joined(grad_steps[::-1], 1)
-        part = grad_preact @ _joined(hx[chunk], 1).T
-        grad_weight = part if grad_weight is None else grad_weight + part
-        grad_x += [grad_preact.T @ weight[:, width:]] if x_needs_grad else []
-    grad_input = _joined(grad_x[::-1]).reshape(shape) if grad_x else None
+            grad_preact, grad_h, grad_c = _time_step_vjp(g[time], grad_h, grad_c, w_hh_t, saved[time], mode)
+            grad_preacts.append(grad_preact)
+        x_starts = width if x_needs_grad else None
+        grad_weight, part = _weight_vjp(weight, grad_weight, grad_preacts[::-1], hx[chunk], x_starts)
+        grad_x.append(part)
+    grad_input = _joined(grad_x[::-1]).reshape(shape) if x_needs_grad else None
     return grad_input, _transposed(grad_h), _transposed(grad_c), grad_weight
 
 
-_step_op = Op("rnn_cell", _step, keeps=("saved",), joint=_step_vjp)
+_cell_op = Op("rnn_cell", _cell, keeps=("saved",), joint=_cell_vjp)
 _scan_op = Op("rnn", _scan, keeps=("hx", "saved"), joint=_scan_vjp)
 
 State = list[Tensor]  # [h], or for an LSTM [h, c]; each is (batch, feature)
@@ -190,8 +219,8 @@ class Recurrence:
     def step(self, x: Tensor, state: State) -> State:
         """One step, for which joining the weights would cost more than it saves."""
         h, c = state[0], state[1] if state[1:] else None
-        ih, hh = self.cell.align(linear(x, self.w_ih, self.b_ih).t(), linear(h, self.w_hh, self.b_hh).t())
-        h, *rest = apply_wide(_step_op, ih + hh, h, c, self.mode)
+        out = apply_wide(_cell_op, x, h, c, self.w_ih, self.w_hh, self.b_ih, self.b_hh, self.mode)
+        h, *rest = (out,) if c is None else out
         return [h if self.projection is None else linear(h, self.projection), *rest]
 
     @functools.cached_property

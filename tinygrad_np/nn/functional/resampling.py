@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Op, apply
+from ...core import Op, apply, is_eager
 from ...core.arrays import Shape, chunks_of
+from ...core.dispatch import Frozen
 from ...core.dtypes import NumpyDtype
 from ...ops.arguments import apply_wide, cast, integers, refuse, require_floating, require_tensor
 from ...ops.elementwise.selection import as_element
+from ...ops.movement.shape import along
 from .spatial import Sizes, repeated
 
 __all__ = ["interpolate", "pad"]
 
 
-class LinearMap:
+_MOST_RUNS = 24
+
+
+class LinearMap(Frozen):
     """A linear map along a dim of `length`: out[i] is the sum of weights[:, i] * x[sources[:, i]].
 
     Without weights there is one row of sources, which are simply copied.
@@ -29,6 +34,16 @@ class LinearMap:
     def __init__(self, length: int, sources: Any, weights: Any = None) -> None:
         self.length, self.sources, self.weights = length, sources.clip(0, length - 1), weights
         self.matrix = functools.cache(self._matrix)
+
+    @functools.cached_property
+    def runs(self) -> list[tuple[slice, slice, Any]]:
+        """The same map as a few terms `out[targets] += weights * x[sources]`."""
+        weights, found = np.broadcast_to(1 if self.weights is None else self.weights, self.sources.shape), []
+        for sources, row in zip(self.sources, weights):
+            ways = ([run for at in range(n) for run in _runs(sources, row, at, n)] for n in (1, 2, 4))
+            shortest = min(ways, key=len)
+            found += shortest
+        return found
 
     def _matrix(self, dtype: NumpyDtype, transposed: bool) -> Any:
         from scipy import sparse  # slow to import
@@ -40,8 +55,32 @@ class LinearMap:
         return matrix.T.tocsr() if transposed else matrix
 
 
-def _blend(x: Any, maps: tuple[LinearMap, ...], transposed: bool) -> Any:
+def _runs(sources: Any, weights: Any, start: int, period: int) -> Iterator[tuple[slice, slice, Any]]:
+    """Among every `period`th target: the stretches of weights that aren't 0, and whose sources rise evenly."""
+    while start < len(sources):
+        stop, step = start + period, 0
+        while stop < len(sources) and weights[start] and weights[stop]:
+            if not 0 < (rise := int(sources[stop] - sources[stop - period])) == (step or rise):
+                break
+            stop, step = stop + period, rise
+        if weights[start]:
+            targets, first = slice(start, stop, period), int(sources[start])
+            yield targets, slice(first, int(sources[stop - period]) + 1, step or 1), weights[targets]
+        start = stop
+
+
+def _apply_maps(x: Any, maps: tuple[LinearMap, ...], transposed: bool) -> Any:
     """Applies a linear map, or its transpose, along each of the last dims."""
+    if not is_eager(x) and all(len(each.runs) <= _MOST_RUNS for each in maps):  # NumPy is slow on their short rows
+        for dim, each in enumerate(maps, x.ndim - len(maps)):
+            size = each.length if transposed else each.sources.shape[1]
+            out = np.zeros((*x.shape[:dim], size, *x.shape[dim + 1 :]), x.dtype, like=x)
+            for *places, weights in each.runs:
+                targets, sources = places[::-1] if transposed else places
+                part = out[along(dim, targets)]
+                part += x[along(dim, sources)] * weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - dim - 1))
+            x = out
+        return x
     if not transposed and all(each.weights is None for each in maps):
         for dim, each in enumerate(reversed(maps), 1):
             x = x.take(each.sources[0], -dim)
@@ -58,7 +97,7 @@ def _blend(x: Any, maps: tuple[LinearMap, ...], transposed: bool) -> Any:
     return out.reshape(*x.shape[: -len(size)], *size)
 
 
-_resample: Op = Op("resample", _blend, x=lambda g, maps, transposed: _resample(g, maps, not transposed))
+_resample: Op = Op("resample", _apply_maps, x=lambda g, maps, transposed: _resample(g, maps, not transposed))
 
 
 @functools.cache

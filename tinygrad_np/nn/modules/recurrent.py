@@ -56,16 +56,14 @@ class _Recurrent(Module):
 
     def _tg_first_state(self, input: Tensor, hx: Any, *leading: int) -> State:
         """`hx`, checked, or zeros."""
-        if input.shape[-1] != self.input_size:
-            raise RuntimeError(
-                f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {input.shape[-1]}"
-            )
+        if (width := input._array.shape[-1]) != self.input_size:
+            raise RuntimeError(f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got {width}")
         widths = [self._tg_proj_size or self.hidden_size, self.hidden_size][: 2 if self._tg_mode == "LSTM" else 1]
         shapes = [(*leading, width) for width in widths]
         if hx is None:
             return [input.new_zeros(shape) for shape in shapes]
         state = _listed(hx)
-        found = [tuple(require_tensor(type(self).__name__, each).shape) for each in state]
+        found = [require_tensor(type(self).__name__, each)._array.shape for each in state]
         if found != shapes:
             raise RuntimeError(f"Expected hidden sizes {shapes} for an input of shape {list(input.shape)}, got {found}")
         return state
@@ -105,7 +103,7 @@ class _Cell(_Recurrent):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         if require_tensor(type(self).__name__, input).ndim not in (1, 2):
             raise ValueError(f"{type(self).__name__}: Expected input to be 1D or 2D, got {input.ndim}D instead")
-        state = self._tg_first_state(input, hx, *input.shape[:-1])
+        state = self._tg_first_state(input, hx, *input._array.shape[:-1])
         step = self._tg_recurrence("", input, state).step
         if input.ndim == 1:
             return _returned([each[0] for each in step(input[None], [each[None] for each in state])])

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from ..._tensor import Tensor
+from ...core import Array, run, wrap
 from ...core.modes import no_grad
 from ...ops.creation import zeros
 from ...ops.movement.shape import cat, stack
+from ...ops.reduce.reduction import sum_of_products
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     listed = [parameters] if isinstance(parameters, Tensor) else parameters
     return [parameter._grad for parameter in listed if parameter._grad is not None]
+
+
+def _total_norm(grads: list[Array]) -> Array:
+    return np.sqrt(sum(sum_of_products(each, each, tuple(range(each.ndim)), False) for each in grads))
+
+
+def _scale_down(grads: list[Array], norm: Array, max_norm: float) -> None:
+    factor = np.minimum(max_norm / (norm + 1e-6), 1)
+    for grad in grads:
+        grad *= factor
 
 
 @no_grad()
@@ -27,12 +41,16 @@ def clip_grad_norm_(
     grads, order = _gradients(parameters), float(norm_type)
     if not grads:
         return zeros(())
-    norm = stack([grad.norm(order) for grad in grads]).norm(order)
+    arrays = [grad._array for grad in grads]
+    if order == 2 and len({each.dtype for each in arrays}) == 1 and arrays[0].itemsize > 2:
+        norm = wrap(run(_total_norm, arrays))
+    else:
+        norm = stack([grad.norm(order) for grad in grads]).norm(order)
     if error_if_nonfinite and not norm.isfinite():
         raise RuntimeError(f"The total norm of order {order} of the gradients is non-finite, so it cannot be clipped.")
-    factor = (float(max_norm) / (norm + 1e-6)).clamp(max=1.0)
+    run(_scale_down, arrays, norm._array, float(max_norm))
     for grad in grads:
-        grad.mul_(factor)
+        grad._version_counter[0] += 1
     return norm
 
 

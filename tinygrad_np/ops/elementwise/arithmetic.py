@@ -20,9 +20,9 @@ __all__ = [
 
 add_op = Op("add", np.add, x=identity, y=identity)
 sub_op = Op("sub", np.subtract, x=identity, y=lambda g: -g)
-_rsub = sub_op.named("sub", "RsubBackward1")
+rsub_op = sub_op.named("sub", "RsubBackward1")
 mul_op = Op("mul", np.multiply, x=lambda g, y: g * y, y=lambda g, x: g * x)
-_div = Op("div", np.divide, x=lambda g, y: g / y, y=lambda g, x, y: -g * (x / y / y))
+div_op = Op("div", np.divide, x=lambda g, y: g / y, y=lambda g, x, y: -g * (x / y / y))
 _remainder = Op("remainder", np.remainder, x=identity, y=lambda g, x, y: -g * (x // y))
 _fmod = Op("fmod", np.fmod, x=identity, y=lambda g, x, y: -g * np.trunc(x / y))
 
@@ -55,7 +55,7 @@ def sub(input: Operand, other: Operand, *, alpha: float = 1) -> Tensor:
     x, y = promote(input, other) if alpha == 1 else scaled(input, other, alpha)
     if any(type(each) is bool or (is_tensor(each) and each._array.dtype == bool) for each in (input, other)):
         raise RuntimeError("Subtraction with a bool is not supported. To invert a mask, use `~`.")
-    return apply(sub_op if is_tensor(x) else _rsub, x, y)
+    return apply(sub_op if is_tensor(x) else rsub_op, x, y)
 
 
 def _scale(op: Op, x: Any, y: Any) -> Tensor:
@@ -96,7 +96,7 @@ def div(input: Operand, other: Operand, *, rounding_mode: str | None = None) -> 
         x, y = promote(input, other)
         if is_tensor(y) and y._array.dtype.kind != "f":
             x, y = promote(floating(x) if is_tensor(input) else input, floating(y))
-        return _scale(_div, x, y)
+        return _scale(div_op, x, y)
     if rounding_mode not in _ROUNDED_DIV:
         raise RuntimeError(f"div() expects rounding_mode to be None, 'trunc' or 'floor', got {rounding_mode!r}")
     return apply(_ROUNDED_DIV[rounding_mode], *_division_operands(input, other))

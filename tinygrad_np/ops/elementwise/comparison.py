@@ -19,12 +19,15 @@ __all__ = [
 ]  # fmt: skip
 
 
+OPS: dict[str, Op] = {}
+
+
 def _compare(op: Op, input: Tensor, other: Operand) -> Tensor:
     return apply(op, *promote(input, other))
 
 
 def _binary(name: str, ufunc: np.ufunc, doc: str) -> Callable[[Tensor, Operand], Tensor]:
-    return variant(name, _compare, Op(name, ufunc), doc)
+    return variant(name, _compare, OPS.setdefault(name, Op(name, ufunc)), doc)
 
 
 eq = _binary("eq", np.equal, "input == other.")

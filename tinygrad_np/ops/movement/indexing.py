@@ -27,6 +27,7 @@ _ALL = slice(None)
 _slice = Op("slice", lambda x, key: x[key], is_view=True, x=lambda g, key: SliceGrad(g, key))
 _select, _split, _unbind = _slice.named("select"), _slice.named("split"), _slice.named("unbind")
 _NAMED_BY_PART = {int: _select, type(None): _slice.named("unsqueeze"), type(...): _slice.named("alias")}
+_BASIC = {slice, *_NAMED_BY_PART}
 take = Op("index", take_from, x=lambda g, *key: SliceGrad(g, key))
 _gather, _index_select = take.named("gather"), take.named("index_select")
 
@@ -36,10 +37,12 @@ def _index_part(part: Any) -> Any:
     if type(part) is int or part is None or part is ...:
         return part
     if type(part) is slice:
-        if part.step is not None and part.step <= 0:
+        start, stop, step = part.start, part.stop, part.step
+        if step is not None and (step := operator.index(step)) <= 0:
             raise ValueError("step must be greater than zero")
-        bounds = part.start, part.stop, part.step
-        return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
+        return slice(
+            start if start is None else operator.index(start), stop if stop is None else operator.index(stop), step
+        )
     if not isinstance(part, TensorBase):
         array = np.array(part)
         part = wrap(array if array.size or isinstance(part, np.ndarray) else array.astype(np.int64))
@@ -62,10 +65,10 @@ def split_key(key: Any, ndim: int) -> tuple[Key, Key]:
     """A key as two steps: a view, then a pick by tensors. Unlike NumPy, PyTorch applies integers in the first step."""
     if type(key) is list and len(key) < 32 and not all(isinstance(part, int | np.generic) for part in key):
         key = tuple(key)  # PyTorch reads a short list of more than numbers as one index for each dim
-    parts = [_index_part(part) for part in (key if isinstance(key, tuple) else (key,))]
+    parts = list(map(_index_part, key if isinstance(key, tuple) else (key,)))
     basic: list[Any] = parts
     advanced: list[Any] = []
-    if any(isinstance(part, TensorBase) for part in parts):
+    if not _BASIC.issuperset(map(type, parts)):
         basic, rest = [], ndim - sum(map(_dims_used, parts))
         for part in parts:
             if isinstance(part, TensorBase):
@@ -85,9 +88,13 @@ def getitem(input: Tensor, key: Any) -> Tensor:
     """input[key]: a view for integers and slices, and a copy for lists, masks and index tensors."""
     if type(key) is int:
         return apply(_select, input, (key, ...))
+    if type(key) is slice:
+        return apply(_slice, input, (_index_part(key), ...))
     basic, advanced = split_key(key, input._array.ndim)
     if basic:
-        last = next((part for part in reversed(basic) if part is not ... and part != _ALL), basic[0])
+        for last in reversed(basic):  # PyTorch names the node after the last part that does anything
+            if last is not ... and last != _ALL:
+                break
         input = apply(_NAMED_BY_PART.get(type(last), _slice), input, basic)
     return apply(take, input, *advanced) if advanced else input
 

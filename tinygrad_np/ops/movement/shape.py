@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -194,7 +195,7 @@ _stack = Op("stack", _stacked, joint=_split_grad)
 
 
 def same_dtype(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    if not isinstance(tensors, list | tuple):
+    if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{name}() expects a list or tuple of Tensors, not {type(tensors).__name__}")
     if not tensors:
         raise (ValueError if name == "cat" else RuntimeError)(f"{name}() expects a non-empty list of Tensors")
@@ -206,16 +207,16 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors along an existing dim."""
     tensors = same_dtype("cat", tensors)
     # As in PyTorch, `tensor([])` joins anything: loops start their accumulators with it.
-    joined = [each for each in tensors if each._array.shape != (0,)] or list(tensors)
-    ndims = {each._array.ndim for each in joined}
-    if len(ndims) > 1 or 0 in ndims:
+    shapes = [each._array.shape for each in tensors]
+    proper = [shape for shape in shapes if shape != (0,)] or shapes if (0,) in shapes else shapes
+    if len(ndims := set(map(len, proper))) > 1 or 0 in ndims:
         raise RuntimeError(f"cat() needs tensors with the same, nonzero number of dims, got {sorted(ndims)}")
-    dim = axis(dim, joined[0]._array.ndim)
-    if len(joined) < len(tensors):
-        nothing = [0 if at == dim else size for at, size in enumerate(joined[0].shape)]
-        joined = [each.reshape(nothing) if each._array.shape == (0,) else each for each in tensors]
-    ends = itertools.accumulate((each._array.shape[dim] for each in joined), initial=0)
-    return apply(_cat, dim, [slice(*pair) for pair in itertools.pairwise(ends)], *joined)
+    dim = axis(dim, len(proper[0]))
+    if len(proper) < len(shapes):
+        nothing = (*proper[0][:dim], 0, *proper[0][dim + 1 :])
+        return cat([each.reshape(nothing) if each._array.shape == (0,) else each for each in tensors], dim)
+    ends = [0, *itertools.accumulate(map(operator.itemgetter(dim), shapes))]
+    return apply(_cat, dim, list(map(slice, ends, ends[1:])), *tensors)
 
 
 @public

@@ -51,6 +51,10 @@ def default_convert(data: Any) -> Any:
     return data
 
 
+def _stack_rows(*rows: Any) -> Any:
+    return np.array(rows, rows[0].dtype)
+
+
 def _stack_tensors(batch: Sequence[Tensor]) -> Tensor:
     """`stack`, without its bookkeeping for each row when there is no gradient to record and nothing to promote."""
     with contextlib.suppress(AttributeError, ValueError):  # `stack` explains a row of another type or shape
@@ -58,7 +62,7 @@ def _stack_tensors(batch: Sequence[Tensor]) -> Tensor:
             row._array for row in batch if not (row._requires_grad or row._view and row._view.base._requires_grad)
         ]
         if [each.dtype for each in arrays].count(batch[0]._array.dtype) == len(batch):
-            return wrap(run(lambda *rows: np.array(rows, rows[0].dtype), *arrays))
+            return wrap(run(_stack_rows, *arrays))
     return stack(batch)
 
 
