@@ -10,6 +10,7 @@ from ._tensor.printing import set_printoptions
 from .compat import moved as _moved
 from .compat.hardware import *
 from .compat.legacy import *
+from .compiler.hot import use_deterministic_algorithms
 from .core import is_tensor
 from .core.devices import device
 from .core.dtypes import (

@@ -175,7 +175,7 @@ class set_detect_anomaly:
         self.previous = is_anomaly_enabled(), _mode.check_nan
         others = tuple(listener for listener in state.listeners if listener is not _note_site)
         state.listeners = (*others, _note_site) if mode else others
-        next_pass.kind, _mode.check_nan = _CheckingPass if mode else BackwardPass, check_nan
+        next_pass.kind, _mode.check_nan = _CheckingPass if mode else type(next_pass).kind, check_nan
 
     def __enter__(self) -> None:
         pass

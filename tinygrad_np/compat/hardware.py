@@ -14,7 +14,7 @@ from ..ops.arguments import refuse
 
 __all__ = [
     "accelerator", "amp", "autocast", "backends", "cuda", "get_num_threads", "mps", "set_default_device",
-    "set_float32_matmul_precision", "set_num_threads", "use_deterministic_algorithms", "version",
+    "set_float32_matmul_precision", "set_num_threads", "version",
 ]  # fmt: skip
 
 _threads: int | None = None
@@ -59,10 +59,6 @@ def set_num_threads(count: int, /) -> None:
 
 def set_float32_matmul_precision(precision: str) -> None:
     """Has no effect: products always have full precision."""
-
-
-def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Has no effect: every op is deterministic."""
 
 
 def set_default_device(device: Any) -> None:

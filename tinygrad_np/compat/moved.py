@@ -5,6 +5,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from ..compiler.hot import use_deterministic_algorithms
+from . import hardware
+
 _PACKAGE = __name__.partition(".")[0]
 _MOVED = {
     "dtypes": "core.dtypes", "devices": "core.devices", "engine": "core.differentiate", "_methods": "_tensor.methods",
@@ -38,3 +41,4 @@ class _Obstacle:
 
 sys.modules.update({f"{_PACKAGE}.{old}": _Moved(f"{_PACKAGE}.{old}") for old in _MOVED})
 vars(sys.modules[f"{_PACKAGE}.compiler.watch"])["Obstacle"] = _Obstacle
+vars(hardware)["use_deterministic_algorithms"] = use_deterministic_algorithms

@@ -14,6 +14,7 @@ import numpy as np
 
 from .. import nn
 from .._tensor import Tensor
+from ..compiler.hot import own_policy
 from ..core import wrap
 from ..core.modes import enable_grad, no_grad
 from ..ops.movement.shape import cat
@@ -22,7 +23,7 @@ from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import checkpoint
 from .arguments import as_count, resolve
 from .arrays import row_taker
-from .batches import as_batches, as_inputs, columns_for, pairs, without_lone_row
+from .batches import as_batches, as_inputs, columns_for, known_length, pairs, without_lone_row
 from .callbacks import Callback, ModelCheckpoint, ProgressBar, as_callbacks, log
 from .history import History, Path
 from .objective import METRICS, Loss, Objective
@@ -179,10 +180,10 @@ class Run:
             return
         start, rate = time.perf_counter(), float(self.optimizer.param_groups[0]["lr"])
         try:
-            logs = self._train_on_batches()
-            if self.validation is not None:
-                scores = _evaluate(self.model, self.validation, self.objective, self.validation_metrics, "validation ")
-                logs |= {f"val_{key}": value for key, value in scores.items()}
+            with own_policy(self.stepper.new_policy((self.epoch - 1) * known_length(self.batches))):
+                logs = self._train_on_batches()
+                if self.validation is not None:
+                    logs |= self._validate(self.validation)
         finally:
             self.history.seconds += time.perf_counter() - start
         logs["lr"] = rate
@@ -193,6 +194,10 @@ class Run:
             self.scheduler.step()
         for callback in self.callbacks:
             callback.on_epoch_end(self, logs)
+
+    def _validate(self, batches: Iterable[Any]) -> dict[str, float]:
+        scores = _evaluate(self.model, batches, self.objective, self.validation_metrics, "validation ")
+        return {f"val_{key}": value for key, value in scores.items()}
 
     def _train_on_batches(self) -> dict[str, float]:
         tally = self.tally = Tally(self.objective, self.metrics)

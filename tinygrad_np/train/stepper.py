@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import nn
 from .._tensor import Tensor
+from ..compiler.hot.policy import Policy
 from ..optim import Optimizer
 from .batches import ArrayBatches, known_length
 from .objective import Objective
@@ -39,8 +40,14 @@ class Stepper:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.weights = sum(each.numel() for each in model.parameters())
         self.compiled: Any = None
+        self.policy: Policy | None = None
         self.previous: tuple[Any, Tensor] | None = None  # the last batch that was learnt from
         self.steps = self.since_snapshot = 0
+
+    def new_policy(self, steps_before: int) -> Policy:
+        """What ordinary steps run natively is chosen anew in each epoch, as a resumed run would choose it."""
+        self.policy = Policy(steps_before, self.policy)
+        return self.policy
 
     def begin_epoch(self, epoch: int, batches: Iterable[Any], first: Any) -> None:
         """`epoch` counts from 1, and `first` is its first batch."""
@@ -56,8 +63,10 @@ class Stepper:
         is_worth_it = steps >= 2 * REHEARSALS and seconds >= WORTH_COMPILING and type(first[0]) is Tensor
         self.replayed_shape = first[0]._array.shape if is_worth_it else None
         self.look_again()
-        if self.replayed_shape is not None and self.compiled is None:
-            self.compiled = _compiled_step(self.model, self.objective, self.optimizer)
+        if self.replayed_shape is not None:
+            self.compiled = self.compiled or _compiled_step(self.model, self.objective, self.optimizer)
+        if self.replayed_shape is not None or steps < 4 * REHEARSALS:  # too few ordinary steps to gain anything
+            self.policy.countdown = math.inf
 
     def look_again(self) -> None:
         """Ends this epoch's replays if user code has become part of the step."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._tensor import Tensor
 from ...core import is_tensor
-from ...core.differentiate import grad
+from ...core.differentiate import grad, same_rounding
 from ...core.dtypes import float64, get_default_dtype, set_default_dtype
 from ...core.modes import enable_grad
 from ...ops.arguments import refuse
@@ -72,6 +72,7 @@ def _in_float64(value: Any) -> Any:
     return copy.deepcopy(value, copies)
 
 
+@same_rounding()
 def _compare(
     call: Callable[[], Any], tracked: dict[str, Tensor], tolerances: Tolerances, fast: bool, undefined: bool
 ) -> dict[str, Finding]:

@@ -1,0 +1,70 @@
+"""What may turn native, and estimates of its time. They come from shapes alone, and never from a clock."""
+
+from __future__ import annotations
+
+import math
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import Frozen
+
+BACKWARD = "backward"  # stands for a kernel that takes a pass's roots, seeds and inputs
+THREADED = 10**6  # multiplications from which BLAS wakes its threads
+_BY_VALUE = {int, bool, str, types.FunctionType}
+
+
+def signature(value: Any) -> Any:
+    """All that native code depends on. Floats are inputs, like the elements of arrays."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.shape, value.strides, value.dtype
+    if kind is list or issubclass(kind, tuple):
+        return tuple(map(signature, value))
+    if kind is slice:
+        return signature(value.__reduce__()[1])
+    return value if kind in _BY_VALUE or issubclass(kind, (np.dtype, Frozen)) else kind
+
+
+@dataclass(eq=False)
+class Piece:
+    """A kernel with one signature, or the backward pass of one graph."""
+
+    kernel: Any
+    name: str = ""
+    seconds: float = 0  # of one call in NumPy
+    cost: float = 0  # the seconds of tracing and lowering it
+    spent: float = 0  # in NumPy, since it was last compiled
+    last_sample: float = -math.inf  # that it was in, before the present one
+    attempts: int = 0  # at compiling it. A variant may miss, as when a float that it has pinned changes.
+    is_threaded: bool = False  # by BLAS
+    is_due: bool = False  # to be traced in this sample
+    is_native: bool = False
+    reason: str | None = None  # why it stays in NumPy for good
+
+    def is_ripe(self, sample: int) -> bool:
+        """Whether the time that NumPy has spent on it would have paid for compiling it."""
+        cost = self.cost + 0.02 * (self.last_sample < sample - 3)  # a rare one has a run of LLVM to itself
+        return self.spent > cost * 4**self.attempts and self.last_sample >= 0 and not self.reason
+
+    def estimate(self, args: Sequence[Any], result: Any) -> None:
+        """From a kernel's first call. Three arrays of unlike shapes are taken for a product."""
+        flat = [each for item in args for each in (item if type(item) is list else [item])]
+        given = [each for each in flat if type(each) is np.ndarray]
+        made = [each for each in (result if type(result) is tuple else [result]) if type(each) is np.ndarray]
+        largest = sorted(given + made, key=lambda each: -each.size)[:3]
+        is_product = len(largest) == 3 and not largest[0].shape == largest[1].shape == largest[2].shape
+        products = math.sqrt(math.prod(each.size for each in largest)) if is_product else 0
+        calls = 3e-6 if type(self.kernel) is types.FunctionType else 8e-7
+        self.seconds = calls + 1e-10 * sum(each.nbytes for each in given + made) + 1e-11 * products
+        self.cost, self.is_threaded = 0.0015 + 10 * self.seconds, products > THREADED
+        name = self.kernel.__name__
+        name = (
+            f"{self.kernel.__module__.rpartition('.')[2]}:{self.kernel.__code__.co_firstlineno}"
+            if "<" in name
+            else name
+        )
+        self.name = f"{name}({', '.join(str(list(each.shape)) for each in given[:3])}{', ...' * (len(given) > 3)})"

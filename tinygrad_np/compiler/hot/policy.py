@@ -1,0 +1,200 @@
+"""Decides which kernels and backward passes turn native, and when.
+
+Now and then it samples the calls from one `backward` to the next. All its seconds are estimates from shapes and counts,
+so a program gives the same bits at each run.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import types
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...core import state
+from ...core.graph import nodes_below
+from ...core.modes import QUIET
+from .pieces import BACKWARD, Piece, signature
+
+if TYPE_CHECKING:
+    from .workshop import Workshop
+
+RATE = 0.25  # of the program's time may go to compiling, and so may half the NumPy time of what runs natively
+HEAD_START, START_UP = 0.03, 0.05  # that share of Python's own start, and what importing llvmlite takes
+PYTHON, NODE, SAMPLING = 3e-6, 1.5e-6, 8e-6  # around each kernel, for each node's turn, and for sampling a call
+MAX_PIECES, MAX_VARIANTS, MAX_CALLS, MAX_GAP = 4096, 512, 5000, 200
+_KERNELS = (types.FunctionType, np.ufunc, types.BuiltinFunctionType)
+
+
+def _miss(*_: Any) -> Any:
+    return NotImplemented
+
+
+class _Sample:
+    def __init__(self, weight: float) -> None:
+        self.weight = weight  # how many steps it stands for
+        self.pieces: dict[Piece, None] = {}
+        self.calls, self.seconds, self.new_seconds = 0, 0.0, 0.0
+        self.uses_blas_threads = False
+
+
+class Policy:
+    """One thread's choices. `history` is a number of steps like the coming ones that went before it."""
+
+    def __init__(self, history: int = 0, earlier: Policy | None = None) -> None:
+        self.pieces: dict[tuple[Any, ...], Piece] = {}
+        self.runner: Any = QUIET.copy  # what `state.runner` is, unless something else is listening
+        self.attempt: Any = _miss  # attempt(kernel, *args) runs native code, or gives NotImplemented
+        self.sample: _Sample | None = None
+        self.countdown = 1 if history else 4  # backward passes until the next `turn`
+        self.workshop: Workshop | None = None
+        self.failure: str | None = None  # why nothing can turn native
+        self.spare_variants: Any = earlier and (
+            earlier.workshop.variants if earlier.workshop else earlier.spare_variants
+        )
+        self._between_samples: Any = self.runner
+        self._sampler = itertools.repeat(self).__next__
+        self._history, self._weight = history, max(history / 2, 4)
+        self._samples = self._quiet_samples = 0
+        self._blas_sample = -math.inf  # the latest in which BLAS woke its threads
+        self._elapsed, self._funds = 0.0, HEAD_START
+        self._due: list[Piece] = []
+        self._views: set[Any] = set()  # kernels that only take views
+        self._outer: Piece | None = None  # the kernel that is running
+        self._rules: list[Piece] = []  # the kernels that the latest backward pass left to NumPy
+        self._credits_rules = True
+
+    def _use(self, runner: Any) -> None:
+        self.runner = state.runner = runner
+
+    # In a sample
+
+    def _piece(self, sample: _Sample, key: tuple[Any, ...]) -> Piece:
+        piece = self.pieces.get(key) or self.pieces.setdefault(key, Piece(key[0]))
+        sample.pieces[piece] = None
+        return piece
+
+    def _count_native(self, sample: _Sample, piece: Piece) -> None:
+        sample.seconds += piece.seconds
+        self._funds += 0.5 * sample.weight * piece.seconds
+
+    def run(self, kernel: Any, *args: Any) -> Any:
+        sample: Any = self.sample or _Sample(0)  # a pass keeps its runner, though one within it may end the sample
+        sample.calls += 1
+        if sample.calls == MAX_CALLS:  # as in a long evaluation
+            self._use(self._between_samples)
+        if self._outer:
+            self._outer.reason = "its inner kernels turn native by themselves"
+        if type(kernel) not in _KERNELS or kernel in self._views:
+            return QUIET.copy().run(kernel, *args)
+        piece = self._piece(sample, (kernel, *map(signature, args)))
+        if (result := self.attempt(kernel, *args)) is not NotImplemented:
+            self._count_native(sample, piece)
+            return result
+
+        outer, self._outer = self._outer, piece
+        try:
+            tracer = piece.is_due and self.workshop
+            result = tracer.trace_kernel(piece, args) if tracer else QUIET.copy().run(kernel, *args)
+        finally:
+            self._outer = outer
+        if not piece.seconds:
+            piece.estimate(args, result)
+            sample.new_seconds += piece.seconds
+            if args and type(args[0]) is type(result) is np.ndarray and result.base is not None:
+                self._views.update([kernel] * (result.base is args[0] or result.base is args[0].base))
+        sample.seconds += piece.seconds
+        sample.uses_blas_threads |= piece.is_threaded
+        piece.spent += sample.weight * piece.seconds * (self._credits_rules or piece.is_threaded)
+        self._rules.append(piece)
+        return result
+
+    def sample_backward(self, sample: _Sample, engine: Any, args: tuple[Any, ...]) -> None:
+        nodes = nodes_below(args[0])
+        graph = self._piece(sample, (BACKWARD, hash(tuple([(node.plan, node.shape) for node in nodes]))))
+        if engine.finish_natively(self.attempt(BACKWARD, *args)):
+            return self._count_native(sample, graph)
+        if graph.is_due and self.workshop:
+            self.workshop.trace_backward(graph, args)
+        # The rules of a graph that keeps coming back wait for it to turn native as a whole.
+        self._credits_rules = bool(graph.reason or graph.is_native) or graph.last_sample < self._samples - 4
+        rules = self._rules = []
+        try:
+            engine.walk_and_finish(*args)
+        finally:
+            self._credits_rules = True
+        if not graph.attempts:
+            graph.name = f"backward through {len(nodes)} ops"
+            graph.seconds = NODE * len(nodes) + sum(each.seconds for each in rules)
+            graph.cost = 0.001 * len(set(rules)) + 0.0005 * max(len(rules), len(nodes)) + 10 * graph.seconds
+        graph.spent += sample.weight * graph.seconds
+        return None
+
+    # Between samples
+
+    def turn(self) -> None:
+        """Begins or ends a sample, at the end of a backward pass."""
+        gap = self._conclude(self.sample) if self.sample else 0
+        self.sample, self.countdown = (None, gap) if gap else (_Sample(self._weight), 1)
+        self._use(self._between_samples if gap else self._sampler)
+
+    def _conclude(self, sample: _Sample) -> int:
+        """Returns how many passes go by before the next sample."""
+        seconds = sample.seconds + PYTHON * sample.calls
+        self._elapsed += sample.weight * seconds
+        self._funds += RATE * sample.weight * seconds
+        self._install(sample)
+        self._choose(sample)
+        for piece in sample.pieces:
+            piece.last_sample = self._samples
+        self._samples, self._rules = self._samples + 1, []
+        if self._history and self._samples < 2:
+            return 0
+        # Sampling takes 3% of the time, and less while nothing happens. Uneven gaps meet each of several passes.
+        self._quiet_samples = 0 if self._due or sample.new_seconds > seconds / 4 else self._quiet_samples + 1
+        gap = min(int(SAMPLING * sample.calls / (0.03 * seconds + 1e-9) * (1 + self._quiet_samples / 4)), MAX_GAP)
+        gap = 0 if self._due else gap + self._samples % 2 * bool(gap)
+        self._weight = gap + 1
+        return gap
+
+    def _choose(self, sample: _Sample) -> None:
+        """Marks the pieces that the next sample is to trace, the most rewarding first."""
+        for piece in self._due:
+            self._funds += piece.cost * piece.is_due  # it didn't come again
+            piece.is_due = False
+        self._due = []
+        if len(self.pieces) > MAX_PIECES:
+            self.pieces = {
+                key: piece for key, piece in self.pieces.items() if piece.is_native or piece in sample.pieces
+            }
+            self._views.clear()
+        ripe = [each for each in sample.pieces if each.is_ripe(self._samples)]
+        ripe.sort(key=lambda each: -each.spent / each.cost)
+        ripe = [each for each in ripe if each.is_threaded] or ripe  # the program has to wait for these
+        if ripe and not self.workshop and self._funds > START_UP:
+            self._funds -= START_UP
+            try:
+                from .workshop import Workshop
+
+                self.workshop = Workshop(self.spare_variants or {})
+            except Exception as error:
+                self.failure, self._funds = f"llvmlite can't be used: {error}", -math.inf
+        for piece in itertools.takewhile(lambda each: self.workshop and self._funds > each.cost / 2, ripe):
+            piece.is_due, self._funds = True, self._funds - piece.cost
+            self._due.append(piece)
+
+    def _install(self, sample: _Sample) -> None:
+        if workshop := self.workshop:
+            if sum(map(len, workshop.variants.values())) > MAX_VARIANTS:  # most are of models that are gone
+                workshop.forget()
+                self.pieces.clear()
+                sample.pieces.clear()
+            # BLAS stalls if one of its threads has to share a core with LLVM.
+            self._funds -= workshop.send_off(self._elapsed, waits=sample.uses_blas_threads or bool(self._history))
+            if workshop.install(self._elapsed) and self.attempt is _miss:
+                self.attempt, run = workshop.entries()
+                self._between_samples = itertools.repeat(types.SimpleNamespace(run=run)).__next__
+            self._blas_sample = self._samples if sample.uses_blas_threads else self._blas_sample
+            workshop.share_cores(with_blas=self._blas_sample > self._samples - 3)
