@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,17 +38,6 @@ def chunks_of(count: int, each: int, budget: int = CACHE_ELEMENTS) -> list[slice
     """Splits `count` items of `each` elements into chunks of about `budget` elements."""
     step = max(budget // max(each, 1), 1)
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
-
-
-def in_chunks(kernel: Callable[..., Any], *arrays: Any) -> Any:
-    """kernel(*arrays), for an elementwise kernel of many passes. The temporaries of one chunk stay in the cache."""
-    if not all(is_eager(each) and each.flags.c_contiguous for each in arrays):
-        return kernel(*arrays)
-    out = np.empty_like(arrays[0])
-    target, *sources = (each.reshape(-1) for each in (out, *arrays))
-    for chunk in chunks_of(out.size, 1, CHUNK):
-        target[chunk] = kernel(*[each[chunk] for each in sources])
-    return out
 
 
 def own_copy(x: Any) -> Any:

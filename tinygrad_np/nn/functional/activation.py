@@ -11,7 +11,6 @@ import numpy as np
 
 from ..._tensor import Tensor
 from ...core import Array, Op, apply, dtypes
-from ...core.arrays import in_chunks
 from ...ops.arguments import public, require_floating, require_same_dtype, require_tensor
 from ...ops.elementwise import unary
 from ...ops.elementwise.arithmetic import times_into
@@ -113,14 +112,11 @@ def _gated(name: str, gate_of: Callable[[Array], Array], gate_derivative: Callab
     """An activation of the form x * gate(x), whose derivative is gate(x) + x * gate'(x)."""
 
     def forward(x: Array) -> tuple[Array, Array]:
-        if math.prod(x.shape) > _KEPT_GATES:
-            return in_chunks(lambda chunk: times_into(gate_of(chunk), chunk), x), None
         gate = gate_of(x)
-        return x * gate, gate
+        return x * gate, gate if math.prod(x.shape) <= _KEPT_GATES else None
 
     def vjp(g: Array, x: Array, gate: Array) -> Array:
-        if gate is None:
-            return in_chunks(lambda g, chunk: vjp(g, chunk, gate_of(chunk)), g, x)
+        gate = gate_of(x) if gate is None else gate
         derivative = times_into(gate_derivative(x, gate), x)
         derivative += gate
         return times_into(derivative, g)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, is_eager, is_tensor, run, wrap
+from ...core import Array, Op, apply, is_tensor, run, wrap
 from ...core.accumulate import sum_op
-from ...core.arrays import CACHE_ELEMENTS, LARGE, as_contiguous, chunks_of
+from ...core.arrays import CACHE_ELEMENTS, as_contiguous, chunks_of
 from ...core.dtypes import NumpyDtype, float32
 from ...ops.arguments import cast, require_floating, require_same_dtype, require_tensor
 from ...ops.elementwise.arithmetic import times_into
@@ -26,13 +26,6 @@ _KEPT_SCORES = 2**20  # with more scores than this, backward finds them again, a
 _LEAST_QUERIES = 64  # in a chunk, for its matrix products to be efficient
 
 
-def _dot_products(x: Array, y: Array, scale: float = 1) -> Array:
-    """scale * x @ y.mT. BLAS is twice as fast on small matrices if the right one lies by rows, which repays a copy."""
-    if is_eager(y) and 2 * x.shape[-2] >= x.shape[-1] and y.size >= LARGE:
-        return x @ np.multiply(y.mT, scale, order="C")
-    return (x if scale == 1 else x * scale) @ y.mT
-
-
 def _causal_mask(queries: int, keys: int, dtype: NumpyDtype) -> Any:
     return np.where(np.arange(keys) > np.arange(queries)[:, None], dtype.type(-np.inf), dtype.type(0))
 
@@ -42,7 +35,7 @@ def _attention_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
 
     An integer `mask` is the position of the first query, and stands for the causal mask.
     """
-    scores = as_contiguous(_dot_products(query, key, scale))
+    scores = as_contiguous((query * scale) @ key.mT)
     if type(mask) is int:
         recent = scores[..., mask:] if mask else scores
         recent += _causal_mask(recent.shape[-2], recent.shape[-1], scores.dtype)
@@ -66,7 +59,7 @@ _weights = Op("attention_weights", _attention_weights, grad_fn="SoftmaxBackward0
 
 def _attention_vjp(g: Array, query: Array, key: Array, mask: Array, scale: float, value: Array) -> tuple[Array, ...]:
     weights = _weights(query, key, mask, scale)
-    return *_weights_vjp(_dot_products(g, value), weights, query, key, scale), None, weights.mT @ g
+    return *_weights_vjp(g @ value.mT, weights, query, key, scale), None, weights.mT @ g
 
 
 _GRAD_FN = "ScaledDotProductFlashAttentionForCpuBackward0"
@@ -80,7 +73,7 @@ _weighted_values = Op(
     "attention",
     lambda weights, value: as_contiguous(weights @ value),
     grad_fn=_GRAD_FN,
-    weights=lambda g, value: _dot_products(g, value),
+    weights=lambda g, value: g @ value.mT,
     value=lambda g, weights: weights.mT @ g,
 )
 

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, apply, is_eager, run, wrap
+from ...core import Array, Op, apply, run, wrap
 from ...core.arrays import Shape
 from ...core.dtypes import NumpyDtype, int64, uint8
 from ...ops.arguments import apply_wide, cast, promote, public, require_floating, require_same_dtype, variant
 from ...ops.elementwise.arithmetic import times_into
 from ...ops.elementwise.selection import masked
 from ...ops.elementwise.unary import sigmoid_op, sign_op
-from ...ops.inplace import assign
 from ...ops.movement.indexing import check_range, in_range
 from ...ops.movement.rearrange import broadcast_tensors
 from ...ops.reduce.normalizers import log_softmax_op
@@ -270,8 +269,6 @@ _one_hot = Op("one_hot", lambda labels, classes: labels[:, None] == np.arange(cl
 def _nll_vjp(g: Array, labels: Array, weights: Array, reduction: str, shape: Shape) -> Array:
     grad = -(g / _total_weight(labels, weights) if reduction == "mean" else g)
     grad = grad if weights is None else grad * weights
-    if is_eager(labels) and shape[1] > 64:  # the same, without a comparison for every class
-        return assign(np.zeros(shape, grad.dtype), masked(grad, labels >= 0), np.arange(len(labels)), labels)
     return masked(grad[..., None], _one_hot(labels, shape[1]))
 
 

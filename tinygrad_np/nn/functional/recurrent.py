@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Op, is_eager, is_tensor
+from ...core import Array, Op, is_tensor
 from ...core.accumulate import sum_op
 from ...core.arrays import Shape, as_contiguous, chunks_of
 from ...core.modes import inner
@@ -50,15 +50,6 @@ def _sigmoid(x: Array) -> Array:
     return out
 
 
-def _two_sigmoids(preact: Array) -> tuple[Array, Array]:
-    """Two gates: in one go for NumPy, and apart for the compiler, which fuses loops of one size."""
-    n = len(preact) // 2
-    if not is_eager(preact):
-        return _sigmoid(preact[:n]), _sigmoid(preact[n:])
-    both = _sigmoid(preact)
-    return both[:n], both[n:]
-
-
 def _elman(activation: Callable[[Array], Array], vjp: Callable[[Array, Array], Array]) -> Cell:
     """h' = activation(W_ih x + W_hh h)."""
 
@@ -72,7 +63,7 @@ def _elman(activation: Callable[[Array], Array], vjp: Callable[[Array, Array], A
 def _lstm_step(preact: Array, h: Array, c: Array) -> Any:
     """c' = f * c + i * g and h' = o * tanh(c'). The input, forget and output gates are sigmoids, and g is a tanh."""
     size = len(c)
-    i, f = _two_sigmoids(preact[: 2 * size])
+    i, f = _sigmoid(preact[:size]), _sigmoid(preact[size : 2 * size])
     g, o = np.tanh(preact[2 * size : 3 * size]), _sigmoid(preact[3 * size :])
     ig, fc = i * g, f * c
     c = ig + fc
@@ -92,7 +83,7 @@ def _lstm_vjp(grad_h: Array, grad_c: Array, *saved: Array) -> Any:
 def _gru_step(preact: Array, h: Array, c: None) -> Any:
     """n = tanh(W_in x + r * (W_hn h)) and h' = n + z * (h - n). The reset and update gates r and z are sigmoids."""
     size = len(h)
-    r, z = _two_sigmoids(preact[: 2 * size])
+    r, z = _sigmoid(preact[:size]), _sigmoid(preact[size : 2 * size])
     r_hn = r * preact[3 * size :]
     n = np.tanh(preact[2 * size : 3 * size] + r_hn)
     z_diff = z * (h - n)
@@ -134,9 +125,7 @@ def _transposed(x: Array) -> Array:
 
 def _stacked(parts: list[Array]) -> Array:
     """An op has one result: each h, and then c if there is one, as (batch, feature) matrices."""
-    if is_tensor(parts[0]):
-        return stack(parts)
-    return np.array(parts) if is_eager(parts[0]) else as_contiguous(np.stack(parts))  # np.array is faster
+    return stack(parts) if is_tensor(parts[0]) else as_contiguous(np.stack(parts))
 
 
 def _cell(x: Array, h: Array, c: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, mode: str) -> Any:
