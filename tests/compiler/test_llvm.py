@@ -96,8 +96,9 @@ def test_generated_functions_are_within_their_stated_ulps_across_their_range(ufu
 
 
 def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypatch):
+    from tinygrad_np.compiler.hot import entry
     from tinygrad_np.compiler.llvm.lower import lower
-    from tinygrad_np.compiler.runtime.threads import RUNTIME
+    from tinygrad_np.compiler.llvm.words import translate
 
     model = nn.Sequential(nn.Linear(9, 21), nn.BatchNorm1d(21), nn.ELU(), nn.Dropout(), nn.Linear(21, 5))
     optimizer = tg.optim.Adam(model.parameters())
@@ -113,13 +114,11 @@ def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypa
     jit.llvm.initialize_all_targets()
     jit.llvm.initialize_all_asmprinters()
     arm = jit.Target("aarch64-unknown-linux-gnu", "generic", "+neon")
-    texts = [
-        *RUNTIME,
-        *(lower(each, arm.vector_bytes, arm.registers).text for each in step.explain().variants[0][1].fusions),
-    ]
-    machine = arm.machine()
-    assert "fmla" in machine.emit_assembly(jit.optimized_module(texts, machine))
-    assert not any(family in text for text in texts for family in ("llvm.x86", "llvm.aarch64"))
+    kernels = [lower(each, arm.vector_bytes, arm.registers).text for each in step.explain().variants[0][1].fusions]
+    text, machine = "\n".join([jit.module_text(kernels), *map(translate, entry._FUNCTIONS)]), arm.machine()
+    assembly = machine.emit_assembly(jit.optimized_module(text, machine))
+    assert all(each in assembly for each in ("fmla", "run_parts:", "run_kernel:"))
+    assert "llvm.x86" not in text and "llvm.aarch64" not in text
 
 
 def test_any_byte_but_zero_is_true():

@@ -1,9 +1,10 @@
 """Programs on several threads, and their memory."""
 
+import ctypes
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from compiled_kernels import LAYERS, assert_replays_eagerly, layer_step, replayed
 
@@ -47,10 +48,14 @@ def test_large_layers_give_the_same_bits_on_any_number_of_threads(name, tiny_par
 
 
 def test_the_calling_thread_does_all_parts_if_no_helper_can_start(tiny_parts, monkeypatch):
-    closed = ThreadPoolExecutor(1)
-    closed.shutdown()
-    monkeypatch.setattr(threads, "_helpers", lambda process: closed)
+    asked, board = [], np.zeros_like(threads._board)
+    refuse = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(lambda _, mailbox: asked.append(mailbox) or -1)
+    monkeypatch.setattr("tinygrad_np.compiler.llvm.jit._runtimes", {})  # so that it is translated with these
+    monkeypatch.setattr(threads, "_start_thread", ctypes.cast(refuse, ctypes.c_void_p).value)
+    monkeypatch.setattr(threads, "_board", board)
+    monkeypatch.setattr(threads, "_BOARD", board.ctypes.data)
     assert_replays_eagerly(*layer_step("3x3"), tolerance=1e-4)
+    assert len(asked) == 2 and not board[:, 0].any()
 
 
 def test_the_number_of_threads_changes_no_bit_and_a_failed_check_stops_them_all(monkeypatch):
@@ -74,7 +79,7 @@ def test_the_number_of_threads_changes_no_bit_and_a_failed_check_stops_them_all(
         with pytest.raises(IndexError):
             step(tg.randint(50, (200,)), tg.full((200,), 50))
         compiled = step.explain().variants[0][1]
-        assert max(map(len, compiled.source.values())) == threads
+        assert max(map(len, compiled.parts.values())) == threads
         return nn.utils.parameters_to_vector(model.parameters())
 
     assert tg.equal(train(1), train(2)) and tg.equal(train(1), train(3))

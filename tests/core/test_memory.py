@@ -49,7 +49,7 @@ def test_memory_is_flat_over_ten_thousand_training_steps(no_collector):
             nn.functional.cross_entropy(model(x), y).backward()
             optimizer.step()
 
-    train(100)
+    train(6_000)  # by then, what is going to turn native has done so
     objects = len(gc.get_objects())
     train(9_000)
     tracemalloc.start()  # slow, but it sees arrays, which the collector doesn't track
@@ -94,9 +94,9 @@ def test_a_layer_keeps_nothing_large_but_its_result(layer, traced):
     assert traced()[0] - before < 1.1 * out.numel() * 4
 
 
-def wide_step(wrap):
-    model = nn.Sequential(nn.Linear(1024, 1024), nn.ReLU(), nn.Linear(1024, 1024))
-    optimizer, x = tg.optim.Adam(model.parameters()), tg.randn(8, 1024)
+def adam_step(wrap, width):
+    model = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+    optimizer, x = tg.optim.Adam(model.parameters()), tg.randn(8, width)
 
     @wrap
     def step():
@@ -112,11 +112,11 @@ def wide_step(wrap):
     [(lambda step: step, 0.25), pytest.param(tg.compile(fullgraph=True), 1.25, marks=pytest.mark.extras)],
 )
 def test_adam_takes_little_more_than_weights_gradients_and_two_moments(wrap, spare, traced):
-    warm_up = wrap(tg.exp)
-    for _ in range(3):  # imports are not the step's memory
-        warm_up(tg.ones(1))
+    warm_up, _ = adam_step(wrap, 2)
+    for _ in range(3):  # imports, and the bytecode that `compile` reads once in a process, are not the step's memory
+        warm_up()
     before, _ = traced()
-    step, size = wide_step(wrap)
+    step, size = adam_step(wrap, 1024)
     tracemalloc.reset_peak()
     for _ in range(5):
         step()

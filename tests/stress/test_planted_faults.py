@@ -45,7 +45,7 @@ FAULTS = {
         ("core/accumulate.py", "operator.iadd if target in self.owned else operator.add", "operator.iadd"),
         ("core/backward.py", "tensor = new", "pass"),
         ("core/backward.py", "elif leaf._requires_grad:", "else:"),
-        ("core/graph.py", "key=lambda node: node.order", "key=lambda node: -node.order"),
+        ("core/graph.py", 'attrgetter("order"))', 'attrgetter("order"), reverse=True)'),
         ("core/views.py", "source._version_counter, ViewInfo(", "result._version_counter, ViewInfo("),
         ("core/op.py", "arg._view.refresh(arg)", "pass"),
         ("core/backward.py", "else self.private_copy(grad)", "else wrap(grad)"),

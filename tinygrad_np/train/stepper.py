@@ -40,7 +40,7 @@ class Stepper:
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.weights = sum(each.numel() for each in model.parameters())
         self.compiled: Any = None
-        self.policy: Policy | None = None
+        self.policy = Policy()
         self.previous: tuple[Any, Tensor] | None = None  # the last batch that was learnt from
         self.steps = self.since_snapshot = 0
 

@@ -137,7 +137,7 @@ def test_an_error_of_the_compiler_means_an_eager_run(owner, name, monkeypatch):
 
     def step():
         optimizer.zero_grad()
-        (weight * (1 + 0 * tg.rand(()))).backward()
+        (weight * (1 + 0 * tg.randperm(1))).backward()  # a kernel that is replayed whole
         optimizer.step()
 
     monkeypatch.setattr(owner, name, broken)

@@ -5,19 +5,14 @@ EAGER = {"F.one_hot-0", "nn.BatchNorm1d-1", "nn.BatchNorm2d-1", "nn.GRU-7", "nn.
 
 # Each function that is replayed as it is, with the ops that may call it. A method goes by its bare name.
 NUMPY_CALLS = {
-    "<lambda>": "F.adaptive_avg_pool1d F.adaptive_avg_pool2d F.avg_pool1d F.avg_pool2d F.interpolate F.pad logdet "
-    "nn.AdaptiveAvgPool1d nn.AdaptiveAvgPool2d nn.AvgPool1d nn.AvgPool2d nn.Conv1d nn.Conv2d "
-    "nn.ReflectionPad1d nn.ReflectionPad2d nn.ReplicationPad1d nn.ReplicationPad2d nn.Upsample "
-    "nonzero slogdet where",
-    "_blend": "F.adaptive_avg_pool1d F.adaptive_avg_pool2d F.avg_pool1d F.avg_pool2d F.interpolate "
-    "nn.AdaptiveAvgPool1d nn.AdaptiveAvgPool2d nn.AvgPool1d nn.AvgPool2d nn.Upsample",
+    "<lambda>": "logdet nonzero slogdet where",
     "_insertion_points": "multinomial searchsorted",
     "_mark": "F.one_hot",
     "_power": "__ipow__ __pow__ __rpow__ pow",
     "_repeated_range": "repeat_interleave",
     "_truncated_quotient": "div",
     "_windows": "unfold",
-    "accumulate": "cumprod cumsum multinomial prod",
+    "accumulate": "cumprod prod",
     "arccos": "acos arccos",
     "arccosh": "acosh",
     "arcsin": "arcsin asin",
@@ -25,8 +20,6 @@ NUMPY_CALLS = {
     "arctan": "arctan atan",
     "arctan2": "atan2",
     "arctanh": "atanh",
-    "argmax": "argmax max median multinomial topk",
-    "argmin": "argmin min",
     "argsort": "argsort kthvalue median multinomial quantile sort topk",
     "argwhere": "argwhere nonzero",
     "asarray": "randperm",
@@ -35,11 +28,10 @@ NUMPY_CALLS = {
     "repeat_interleave sort topk trace",
     "bincount": "bincount",
     "cholesky": "linalg.cholesky",
-    "cos": "cos sin",
     "cosh": "cosh sinh",
     "det": "det linalg.det",
-    "dot": "F.linear add maximum minimum mul nn.GRUCell nn.LSTMCell nn.MultiheadAttention nn.RMSNorm nn.RNNCell "
-    "sub sum",
+    "dot": "F.linear add maximum minimum mul nn.GRUCell nn.LSTMCell nn.MultiheadAttention nn.RMSNorm nn.RNNCell sub "
+    "sum",
     "floor_divide": "__floordiv__ __ifloordiv__ __imod__ __mod__ __rfloordiv__ __rmod__ div div_ floor_divide "
     "remainder",
     "fmod": "fmod",
@@ -53,30 +45,24 @@ NUMPY_CALLS = {
     "log2": "log2",
     "logical_xor": "logical_xor",
     "matmul": "F.linear matmul nn.GRU nn.GRUCell nn.LSTM nn.LSTMCell nn.MultiheadAttention nn.RNN nn.RNNCell",
-    "max": "multinomial",
-    "min": "multinomial",
     "nan_to_num": "addmm nan_to_num nan_to_num_",
     "partition": "median",
     "pinv": "linalg.lstsq linalg.pinv",
-    "power": "__ipow__ __pow__ cdist linalg.norm norm pow",
+    "power": "cdist pow",
     "reduce": "nn.Conv2d nn.MaxPool2d nn.MultiheadAttention prod",
     "remainder": "F.max_pool2d __imod__ __mod__ __rmod__ nn.AdaptiveMaxPool2d nn.MaxPool2d remainder",
     "right_shift": "__irshift__ __rrshift__ __rshift__",
     "roll": "roll",
     "round": "round",
-    "sample": "bernoulli bernoulli_ exponential_ multinomial normal normal_ rand rand_like randint randint_like "
-    "randn randn_like random_ randperm uniform_",
+    "sample": "normal normal_ randint randint_like randn randn_like random_ randperm",
     "searchsorted": "bucketize searchsorted",
     "setitem": "__getitem__ __setitem__ diag diag_embed fill_diagonal_ index_copy index_copy_ index_fill "
     "index_fill_ masked_select scatter scatter_",
-    "sin": "cos sin",
     "sinh": "cosh sinh",
     "slogdet": "linalg.slogdet",
     "solve": "linalg.solve",
     "svd": "linalg.lstsq linalg.norm linalg.svd linalg.svdvals norm",
-    "take": "F.adaptive_max_pool1d F.adaptive_max_pool2d F.interpolate F.pad nn.AdaptiveMaxPool1d "
-    "nn.AdaptiveMaxPool2d nn.Conv1d nn.Conv2d nn.ReflectionPad1d nn.ReflectionPad2d nn.ReplicationPad1d "
-    "nn.ReplicationPad2d nn.Upsample topk",
+    "take": "F.adaptive_max_pool1d F.adaptive_max_pool2d nn.AdaptiveMaxPool1d nn.AdaptiveMaxPool2d topk",
     "tan": "tan",
     "unique": "index_fill unique",
 }

@@ -48,7 +48,7 @@ class Policy:
         self.runner: Any = QUIET.copy  # what `state.runner` is, unless something else is listening
         self.attempt: Any = _miss  # attempt(kernel, *args) runs native code, or gives NotImplemented
         self.sample: _Sample | None = None
-        self.countdown = 1 if history else 4  # backward passes until the next `turn`
+        self.countdown: float = 1 if history else 4  # backward passes until the next `turn`
         self.workshop: Workshop | None = None
         self.failure: str | None = None  # why nothing can turn native
         self.spare_variants: Any = earlier and (
