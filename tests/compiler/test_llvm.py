@@ -1,6 +1,7 @@
 """Generated code against eager mode, on each target."""
 
 import importlib
+import itertools
 import math
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import special
 
 import tinygrad_np as tg
 from tinygrad_np import nn
+from tinygrad_np.compiler.llvm.functions import LARGEST_ANGLE
 from tinygrad_np.core import Op
 
 pytest.importorskip("llvmlite")
@@ -87,12 +89,52 @@ def test_generated_functions_are_within_their_stated_ulps_across_their_range(ufu
     with np.errstate(all="ignore"):
         x = np.concatenate([anywhere, *near, np.linspace(edge - 1, edge + 1, 999), extremes]).astype(dtype)
         exact = ufunc(x.astype(np.float64 if ufunc is special.erf else np.longdouble))
-        rounded = exact.astype(dtype)
-        op = Op(ufunc.__name__, ufunc)
-        got = replayed(op, tg.from_numpy(x)).numpy()
-        finite = np.isfinite(rounded)
-        np.testing.assert_array_equal(got[~finite], rounded[~finite])
-        assert (abs(got - exact) / np.spacing(np.minimum(abs(rounded), info.max / 2)))[finite].max() <= bound
+        assert ulps(natively(ufunc, x), exact) <= bound
+
+
+def ulps(got, exact):
+    """The largest error, where the rounded result is finite. Elsewhere there must be none."""
+    rounded = exact.astype(got.dtype)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    return (abs(got - exact) / np.spacing(np.minimum(abs(rounded), np.finfo(got.dtype).max / 2)))[finite].max()
+
+
+def natively(ufunc, *arrays):
+    compiled = tg.compile(Op(ufunc.__name__, ufunc), fullgraph=True)
+    results = [compiled(*map(tg.from_numpy, arrays)) for _ in range(4)]
+    assert compiled.explain().replays == 1 and "NumPy" not in str(compiled.explain())
+    return results[-1].numpy()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("ufunc", [np.sin, np.cos], ids=lambda f: f.__name__)
+def test_sine_and_cosine_are_within_their_stated_ulps_up_to_the_largest_angle(ufunc, dtype, target):
+    roots = np.arange(LARGEST_ANGLE * 2 // math.pi) * (math.pi / 2)  # where the most digits cancel
+    sizes = np.concatenate([roots, np.geomspace(1e-44, LARGEST_ANGLE - 1, 50_000), np.linspace(0, 7, 50_000)])
+    x = np.concatenate([sizes, -sizes[::7]]).astype(dtype)
+    got = natively(ufunc, x)
+    assert ulps(got, ufunc(x.astype(np.longdouble))) <= 4
+    np.testing.assert_array_equal(np.signbit(got), np.signbit(ufunc(x)))
+
+
+def test_a_larger_angle_is_left_to_numpy():
+    compiled, large = tg.compile(tg.sin), tg.tensor([1e30, math.inf])
+    results = [compiled(x) for x in [tg.ones(2)] * 4 + [large]]
+    assert compiled.explain().replays == 1
+    np.testing.assert_array_equal(results[-1], large.sin())
+
+
+def test_power_is_within_its_stated_ulps_and_has_the_special_values_of_c(target):
+    rng, special = np.random.default_rng(0), [0, 1, 0.5, 2, 3, 2.5, 2**24 + 2, 1e-45, 3e38, np.inf, np.nan]
+    pairs = np.array(list(itertools.product([*special, *np.negative(special)], repeat=2))).T
+    wide = [np.exp(rng.uniform(-100, 88, 50_000)), rng.uniform(-3, 3, 50_000)]
+    steep = [rng.uniform(0.9, 1.1, 50_000), rng.uniform(-1000, 1000, 50_000)]
+    x, y = np.concatenate([pairs, wide, steep, [-steep[0], steep[1].round()]], 1).astype(np.float32)
+    with np.errstate(all="ignore"):
+        got, exact = natively(np.power, x, y), np.power(x.astype(float), y.astype(float))
+        assert ulps(got, exact) <= 4
+    assert (np.signbit(got) == np.signbit(exact))[~np.isnan(exact)].all()
 
 
 def test_kernels_compile_for_aarch64_and_use_no_intrinsic_of_one_family(monkeypatch):

@@ -71,6 +71,14 @@ FAULTS = {
     "compiler/test_llvm.py::test_generated_functions_are_within_their_stated_ulps_across_their_range": [
         ("compiler/llvm/functions.py", "_LOG2_LOW = 1.4286068203094172321e-6", "_LOG2_LOW = 1.4286068e-6"),
     ],
+    "compiler/hot/test_results.py": [
+        ("compiler/hot/__init__.py", "if len(set(leaves)) < len(leaves):", "if False:"),
+        ("compiler/hot/entry.py", " and not overlap(entry[0][SPANS], entry[0][REGISTERS])", ""),
+        ("compiler/hot/pattern.py", "slots.dtype, slots.hooks, slots.retained:", "slots.dtype, slots.hooks:"),
+        ("compiler/hot/pattern.py", "field == entry.SHAPE or array.shape[at] > 1", "field == entry.SHAPE"),
+        ("compiler/hot/pattern.py", "self.load(*version), how=SAME)", "self.load(*version) * 0)"),
+        ("compiler/hot/variant.py", "trace.pattern.require_writeable(array)", "pass"),
+    ],
     "compiler/test_trace.py::test_sample_gives_the_eager_result_from_native_code": [
         ("compiler/trace/numpy_rules.py", "[mask, x, y], [BOOL", "[mask, y, x], [BOOL"),
         ("compiler/trace/numpy_rules.py", '"ufunc": _ufunc, ', ""),  # the right numbers, but from NumPy

@@ -5,7 +5,6 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from ..compiler.hot import use_deterministic_algorithms
 from . import hardware
 
 _PACKAGE = __name__.partition(".")[0]
@@ -39,6 +38,12 @@ class _Obstacle:
         return importlib.import_module(f"{_PACKAGE}.compiler.function.report").Obstacle(reason, place=place)
 
 
+def _moved_from_hardware(name: str) -> object:
+    if name != "use_deterministic_algorithms":
+        raise AttributeError(f"module {hardware.__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_PACKAGE), name)
+
+
 sys.modules.update({f"{_PACKAGE}.{old}": _Moved(f"{_PACKAGE}.{old}") for old in _MOVED})
 vars(sys.modules[f"{_PACKAGE}.compiler.watch"])["Obstacle"] = _Obstacle
-vars(hardware)["use_deterministic_algorithms"] = use_deterministic_algorithms
+vars(hardware)["__getattr__"] = _moved_from_hardware

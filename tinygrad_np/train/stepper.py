@@ -10,8 +10,9 @@ import numpy as np
 
 from .. import nn
 from .._tensor import Tensor
+from ..compiler.hot import unsampled
 from ..compiler.hot.policy import Policy
-from ..optim import Optimizer
+from ..optim.optimizer import Optimizer, Standard
 from .batches import ArrayBatches, known_length
 from .objective import Objective
 from .recovery import LastGood, NotFinite, copy_buffers, is_tame, restore_buffers
@@ -78,11 +79,13 @@ class Stepper:
         self.batch += 1
         snapshot = None
         if self.since_snapshot >= (SNAPSHOT_STEPS if self.batch > 1 else SNAPSHOT_STEPS // 10):
-            self.last_good.check()
+            with unsampled():  # a resumed run does this, and the check of all labels, at other steps
+                self.last_good.check()
             snapshot, self.since_snapshot = self.last_good.take(self._place()), 0
         loss, count, output = self.replayed_shape is not None and self._replay(x, y) or self._ordinary_step(x, y)
         if not self.steps:
-            self._check_all_labels(output)
+            with unsampled():
+                self._check_all_labels(output)
         self.steps += 1
         self.since_snapshot += 1
         if count:
@@ -141,7 +144,7 @@ class Stepper:
                 loss.backward()
                 grads = [each._grad for group in optimizer.param_groups for each in group["params"]]
                 if is_tame([each._array for each in grads if each is not None]):
-                    optimizer.step()
+                    self._update()
                 else:
                     self._try_wild_gradients()
         except Exception as error:
@@ -150,6 +153,13 @@ class Stepper:
                 error.is_undone = True
             raise
         return value, count, output
+
+    def _update(self) -> None:
+        if isinstance(self.optimizer, Standard) or type(self.optimizer).step is not Optimizer.step:
+            self.optimizer.step()
+        else:
+            with unsampled():  # a user's `update` is never native, and after resuming it gets other packs
+                self.optimizer.step()
 
     def _try_wild_gradients(self) -> None:
         """The optimizer may cope with them, or clip them in a hook."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._tensor import Tensor
+from ..compiler.hot import unsampled
 from ..core import wrap
 from ..core.dtypes import Values
 from .arguments import resolve
@@ -87,7 +88,9 @@ class Tally:
             pending.append((scores, target._array))
 
     def _score(self) -> None:
-        if self.pending:
+        if not self.pending:
+            return
+        with unsampled():  # a progress bar asks for this by the clock
             objective = self.objective
             output, target = (wrap(np.concatenate(each)) for each in zip(*self.pending))
             self.pending.clear()

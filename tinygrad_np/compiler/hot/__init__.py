@@ -9,7 +9,6 @@ import contextlib
 import importlib.util
 import os
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -66,6 +65,11 @@ def own_policy(policy: Policy) -> Iterator[None]:
         yield
     finally:
         _thread.policy, state.runner = (None, QUIET.copy) if _vetoes else previous
+
+
+def unsampled() -> contextlib.AbstractContextManager[None]:
+    """For a block that runs at uncertain times, and so must have no say in what turns native. It stays in NumPy."""
+    return own_policy(Policy())
 
 
 class Report(NamedTuple):

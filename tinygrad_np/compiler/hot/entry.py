@@ -28,15 +28,15 @@ IN_REGISTER, NEW_TUPLE, NEW_LIST = range(3)  # the parts of a result
 ARITY, REGISTERS, CHECKS, SPANS, OUTPUTS, RELOCATIONS, JOBS, RESULT = range(8)
 ARGUMENTS = 1  # the register that points at them; register 0 holds 0
 
-_incref, _decref, _equal, _lookup, _contents, _call = map(
+_incref, _decref, _equal, _lookup, _contents = map(
     c_function,
-    "Py_IncRef Py_DecRef PyObject_RichCompareBool PyDict_GetItem PyBytes_AsString PyObject_Vectorcall".split(),
+    "Py_IncRef Py_DecRef PyObject_RichCompareBool PyDict_GetItemWithError PyBytes_AsString".split(),
 )
 _new_tuple, _new_list, _stop_gc, _start_gc, _copy_context, _enter, _exit = map(
     c_function,
     "PyTuple_New PyList_New PyGC_Disable PyGC_Enable PyContext_Copy PyContext_Enter PyContext_Exit".split(),
 )
-_clear_error = c_function("PyErr_Clear")
+_call, _clear_error = c_function("PyObject_Vectorcall"), c_function("PyErr_Clear")
 _open = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_int64), ctypes.py_object, ctypes.c_char_p)
 _numpy: Any = np
 _new_array: Word = _open(c_function("PyCapsule_GetPointer"))(_numpy._core._multiarray_umath._ARRAY_API, None)[94]
@@ -139,6 +139,8 @@ def attempt_natively(variants: Word, args: Word, count: Word) -> Word:
                 if result:
                     return result
             entry += 8
+    else:
+        _clear_error()  # a user's kernel may have no hash
     _incref(_MISS)
     return _MISS
 

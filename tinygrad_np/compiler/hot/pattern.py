@@ -15,15 +15,16 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...core import Constant, Node, TensorBase, wrap
 from ...core.dispatch import Frozen
-from ...core.overrides import is_ours
 from ...random import Generator
 from ..ir import Buffer, Kind
 from ..llvm.words import INT32
 from ..trace.stand_ins import Traced, Tracer
 from . import entry
 from .entry import BODY, EQUAL, MASKED, SAME
+from .pieces import module_of
 
 _WRITEABLE = 0x400  # among an array's flags
+_PURE_PACKAGES = (__name__.partition(".")[0], "numpy", "_operator")
 _SINGLETONS = (bool, type(None), type(...), type, np.dtype, np.ufunc, Generator, Frozen)
 
 
@@ -32,8 +33,7 @@ class Unsupported(Exception):
 
 
 def require_pure(function: Any) -> None:
-    module = str(getattr(function, "__module__", None) or "numpy")
-    if not (is_ours(function) or isinstance(function, np.ufunc) or module.partition(".")[0] in ("numpy", "_operator")):
+    if module_of(function).partition(".")[0] not in _PURE_PACKAGES:
         raise Unsupported(f"{getattr(function, '__qualname__', function)} is not the library's, and may keep state")
 
 
@@ -155,7 +155,7 @@ class Pattern:
         if isinstance(target, TensorBase):
             self._layout(register, _offset(fields["_array"]), target._array)
             return self._remember(target, wrap(target._array), register)
-        if type(target) is not Node or target.hooks or target.retained:
+        if type(target) is not Node or target.hooks is not None or target.retained:
             raise Unsupported("it has a hook, a retained gradient or a custom Function")
         pending.append((target, Node()))
         return self._remember(*pending[-1], register)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import types
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,19 @@ from ...core.dispatch import Frozen
 
 BACKWARD = "backward"  # stands for a kernel that takes a pass's roots, seeds and inputs
 THREADED = 10**6  # multiplications from which BLAS wakes its threads
-_BY_VALUE = {int, bool, str, types.FunctionType}
+_BY_VALUE = {int, bool, str}
+
+
+def module_of(function: Any) -> str:
+    """Where it was written; `functools.wraps` may have given it another's `__module__`. Ufuncs may have none."""
+    if isinstance(function, types.FunctionType):
+        return str(function.__globals__.get("__name__"))
+    return getattr(function, "__module__", None) or "numpy"
+
+
+def weakly(function: Any) -> Any:
+    """A key that doesn't keep alive what a closure holds."""
+    return weakref.ref(function) if type(function) is types.FunctionType else function
 
 
 def signature(value: Any) -> Any:
@@ -26,6 +39,8 @@ def signature(value: Any) -> Any:
         return tuple(map(signature, value))
     if kind is slice:
         return signature(value.__reduce__()[1])
+    if kind is types.FunctionType:
+        return weakly(value)
     return value if kind in _BY_VALUE or issubclass(kind, (np.dtype, Frozen)) else kind
 
 
@@ -33,7 +48,7 @@ def signature(value: Any) -> Any:
 class Piece:
     """A kernel with one signature, or the backward pass of one graph."""
 
-    kernel: Any
+    kernel: Any = None  # once it has been traced
     name: str = ""
     seconds: float = 0  # of one call in NumPy
     cost: float = 0  # the seconds of tracing and lowering it
@@ -50,7 +65,7 @@ class Piece:
         cost = self.cost + 0.02 * (self.last_sample < sample - 3)  # a rare one has a run of LLVM to itself
         return self.spent > cost * 4**self.attempts and self.last_sample >= 0 and not self.reason
 
-    def estimate(self, args: Sequence[Any], result: Any) -> None:
+    def estimate(self, kernel: Any, args: Sequence[Any], result: Any) -> None:
         """From a kernel's first call. Three arrays of unlike shapes are taken for a product."""
         flat = [each for item in args for each in (item if type(item) is list else [item])]
         given = [each for each in flat if type(each) is np.ndarray]
@@ -58,13 +73,9 @@ class Piece:
         largest = sorted(given + made, key=lambda each: -each.size)[:3]
         is_product = len(largest) == 3 and not largest[0].shape == largest[1].shape == largest[2].shape
         products = math.sqrt(math.prod(each.size for each in largest)) if is_product else 0
-        calls = 3e-6 if type(self.kernel) is types.FunctionType else 8e-7
+        calls = 3e-6 if type(kernel) is types.FunctionType else 8e-7
         self.seconds = calls + 1e-10 * sum(each.nbytes for each in given + made) + 1e-11 * products
         self.cost, self.is_threaded = 0.0015 + 10 * self.seconds, products > THREADED
-        name = self.kernel.__name__
-        name = (
-            f"{self.kernel.__module__.rpartition('.')[2]}:{self.kernel.__code__.co_firstlineno}"
-            if "<" in name
-            else name
-        )
+        if (name := kernel.__name__) == "<lambda>":
+            name = f"{module_of(kernel).rpartition('.')[2]}:{kernel.__code__.co_firstlineno}"
         self.name = f"{name}({', '.join(str(list(each.shape)) for each in given[:3])}{', ...' * (len(given) > 3)})"

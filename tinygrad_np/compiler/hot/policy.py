@@ -16,7 +16,7 @@ import numpy as np
 from ...core import state
 from ...core.graph import nodes_below
 from ...core.modes import QUIET
-from .pieces import BACKWARD, Piece, signature
+from .pieces import BACKWARD, Piece, signature, weakly
 
 if TYPE_CHECKING:
     from .workshop import Workshop
@@ -30,6 +30,12 @@ _KERNELS = (types.FunctionType, np.ufunc, types.BuiltinFunctionType)
 
 def _miss(*_: Any) -> Any:
     return NotImplemented
+
+
+def _is_view(result: Any, x: Any) -> bool:
+    """False for `x` itself, which a kernel returns when it has written to it."""
+    is_other_array = type(result) is type(x) is np.ndarray and result is not x
+    return is_other_array and result.base is not None and (result.base is x or result.base is x.base)
 
 
 class _Sample:
@@ -72,7 +78,7 @@ class Policy:
     # In a sample
 
     def _piece(self, sample: _Sample, key: tuple[Any, ...]) -> Piece:
-        piece = self.pieces.get(key) or self.pieces.setdefault(key, Piece(key[0]))
+        piece = self.pieces.get(key) or self.pieces.setdefault(key, Piece())
         sample.pieces[piece] = None
         return piece
 
@@ -87,9 +93,9 @@ class Policy:
             self._use(self._between_samples)
         if self._outer:
             self._outer.reason = "its inner kernels turn native by themselves"
-        if type(kernel) not in _KERNELS or kernel in self._views:
+        if type(kernel) not in _KERNELS or (key := weakly(kernel)) in self._views:
             return QUIET.copy().run(kernel, *args)
-        piece = self._piece(sample, (kernel, *map(signature, args)))
+        piece = self._piece(sample, (key, *map(signature, args)))
         if (result := self.attempt(kernel, *args)) is not NotImplemented:
             self._count_native(sample, piece)
             return result
@@ -97,14 +103,14 @@ class Policy:
         outer, self._outer = self._outer, piece
         try:
             tracer = piece.is_due and self.workshop
-            result = tracer.trace_kernel(piece, args) if tracer else QUIET.copy().run(kernel, *args)
+            result = tracer.trace_kernel(piece, kernel, args) if tracer else QUIET.copy().run(kernel, *args)
         finally:
             self._outer = outer
         if not piece.seconds:
-            piece.estimate(args, result)
+            piece.estimate(kernel, args, result)
             sample.new_seconds += piece.seconds
-            if args and type(args[0]) is type(result) is np.ndarray and result.base is not None:
-                self._views.update([kernel] * (result.base is args[0] or result.base is args[0].base))
+            if args and _is_view(result, args[0]):
+                self._views.add(key)
         sample.seconds += piece.seconds
         sample.uses_blas_threads |= piece.is_threaded
         piece.spent += sample.weight * piece.seconds * (self._credits_rules or piece.is_threaded)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,11 +29,13 @@ class _Scratch:
 
     memory = aligned(0)
     address = np.zeros(1, np.int64)
+    _lock = threading.Lock()  # or a thread might put a smaller block in the place of another's
 
     def reserve(self, size: int) -> None:
-        if size > len(self.memory):
-            memory = aligned(size)
-            self.address[0], self.memory = memory.ctypes.data, memory
+        with self._lock:
+            if size > len(self.memory):
+                memory = aligned(size)
+                self.address[0], self.memory = memory.ctypes.data, memory
 
 
 _scratch = _Scratch()
@@ -103,12 +106,12 @@ class Variant:
         if any(type(each) is Node for each in ends):
             raise Unsupported("it asks for the gradient of a tensor that is no leaf")
         nodes = nodes_below(starts)
-        found = {each: None for node in nodes for each in node.sources if type(each) is not Node}
+        targets = itertools.chain(starts, ends, *(node.sources for node in nodes))
+        found = tuple(dict.fromkeys(each for each in targets if type(each) is not Node))
         engine.run = engine.grads.run = trace.run
         engine.walk(starts, pattern.value(entry.ARGUMENTS, 8, seeds), ends or None)
         grads, freed = engine.grads.sums, tuple(node for node in nodes if node.saved is None)
-        variant, result = cls(trace, 3), (tuple(found | dict.fromkeys(ends)), tuple(grads), [*grads.values()], freed)
-        return variant.returning(result, None)
+        return cls(trace, 3).returning((found, tuple(grads), [*grads.values()], freed), None)
 
     def returning(self, traced: Any, real: Any) -> Variant:
         """Finishes the tape with its result, in the layout of the `real` one, and lowers it."""

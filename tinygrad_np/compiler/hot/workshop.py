@@ -17,7 +17,7 @@ from ..runtime import threads
 from ..runtime.program import compile_programs
 from . import entry
 from .pattern import Unsupported
-from .pieces import Piece
+from .pieces import BACKWARD, Piece
 from .variant import Variant
 
 
@@ -55,6 +55,7 @@ def _working_on(piece: Piece) -> Iterator[None]:
         yield
     except Exception as error:
         piece.reason = str(error) if type(error) is Unsupported else f"compiling it failed with {error!r}"
+        error.__traceback__ = None  # in Python 3.12 it forms a cycle, which holds the tensors of all the callers
     finally:
         state.runner = previous
 
@@ -70,30 +71,31 @@ class Workshop:
         self._batches: list[_Batch] = []
         self._free_at = 0.0
 
-    def _begin(self, piece: Piece, args: tuple[Any, ...]) -> Variant | None:
+    def _begin(self, piece: Piece, kernel: Any, args: tuple[Any, ...]) -> Variant | None:
         piece.is_due, piece.attempts = False, piece.attempts + 1
-        return next((each for each in self._spare.get(piece.kernel, ()) if each.fits(args)), None)
+        return next((each for each in self._spare.get(kernel, ()) if each.fits(args)), None)
 
-    def _add(self, piece: Piece, variant: Variant) -> None:
-        piece.seconds, piece.spent = variant.numpy_seconds, -float("inf")  # until it is installed
+    def _add(self, piece: Piece, kernel: Any, variant: Variant) -> None:
+        piece.kernel, piece.seconds = kernel, variant.numpy_seconds
+        piece.spent = -float("inf")  # until it is installed
         self._traced.append((piece, variant))
 
-    def trace_kernel(self, piece: Piece, args: tuple[Any, ...]) -> Any:
+    def trace_kernel(self, piece: Piece, kernel: Any, args: tuple[Any, ...]) -> Any:
         """Returns NumPy's result."""
-        if not (spare := self._begin(piece, args)):
+        if not (spare := self._begin(piece, kernel, args)):
             with _working_on(piece):
-                variant, traced = Variant.of_kernel(piece.kernel, args)
+                variant, traced = Variant.of_kernel(kernel, args)
         reason, piece.reason = piece.reason, None  # if NumPy raises too, the arguments were at fault
-        result = QUIET.copy().run(piece.kernel, *args)
+        result = QUIET.copy().run(kernel, *args)
         piece.reason = piece.reason or reason
         if not piece.reason:
             with _working_on(piece):
-                self._add(piece, spare or variant.returning(traced, result))
+                self._add(piece, kernel, spare or variant.returning(traced, result))
         return result
 
     def trace_backward(self, piece: Piece, args: tuple[Any, ...]) -> None:
         with _working_on(piece):
-            self._add(piece, self._begin(piece, args) or Variant.of_backward(*args))
+            self._add(piece, BACKWARD, self._begin(piece, BACKWARD, args) or Variant.of_backward(*args))
 
     def send_off(self, now: float, waits: bool) -> float:
         """Hands LLVM what has been traced, and returns how long the program will wait for that."""
@@ -110,7 +112,7 @@ class Workshop:
     def install(self, now: float) -> bool:
         """Puts to use what is due by `now`, and says whether there is any native code."""
         while self._batches and min(each.due for each in self._batches) <= now:
-            batch = self._batches.pop(0)
+            batch = self._batches[0]
             for piece, variant in batch.work:
                 with _working_on(piece):
                     batch.join()
@@ -121,6 +123,7 @@ class Workshop:
                     addresses = [each.address for each in variants]
                     self._addresses[piece.kernel] = struct.pack(f"{len(addresses) + 1}q", *addresses, 0)
                     piece.is_native, piece.spent = True, 0
+            del self._batches[0]  # only now, as the wait may be interrupted
         return bool(self.variants)
 
     def share_cores(self, with_blas: bool) -> None:

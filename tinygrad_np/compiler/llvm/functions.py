@@ -21,7 +21,7 @@ Vector = Any  # a builder.Vector; its operators are made by factories, which myp
 _LOG2_HIGH = 0.693145751953125  # short enough that its product with any exponent is exact
 _LOG2_LOW = 1.4286068203094172321e-6
 LARGEST_ANGLE = 2**20  # for sin and cos: the number of quarter turns times each part of π is then exact
-_PI_PARTS = (3.141592651605606, 1.9841871583270443e-09, 1.034036596358821e-18)
+_PI_PARTS = (3.141592651605606, 1.9841871583270443e-09, 1.03403659577805e-18, 5.807711947958721e-28)
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -126,7 +126,7 @@ def _sine(x: Vector, quarters: int) -> Vector:
     """sin(x + quarters * π / 2), from the sine or cosine of what is left of x after whole quarter turns."""
     wide = x.astype(_DOUBLE)
     k = (wide * (2 / math.pi)).call("rint")
-    for part in _PI_PARTS:
+    for part in _PI_PARTS[: 3 if x.dtype.itemsize == 4 else 4]:
         wide = k.call("fmuladd", -part / 2, wide)
     rest, last = wide.astype(x.dtype), 11 if x.dtype.itemsize == 4 else 19
     sine, cosine = (

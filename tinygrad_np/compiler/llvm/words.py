@@ -76,14 +76,14 @@ class _Translator:
                         self.block(branch)
                         self.lines.append(f"br label %{end}")
                     self.lines.append(f"{end}:")
-                case ast.While(test, body):
+                case ast.While(test, body, []):
                     start, yes, end = itertools.islice(self.labels, 3)
                     self.lines.append(f"br label %{start}\n{start}:")
                     self.branch(test, yes, end)
                     self.lines.append(f"{yes}:")
                     self.block(body)
                     self.lines.append(f"br label %{start}\n{end}:")
-                case ast.For(ast.Name() as index, ast.Call(ast.Name("range"), bounds), body):
+                case ast.For(ast.Name() as index, ast.Call(ast.Name("range"), [_] | [_, _] as bounds), body, []):
                     *first, stop = bounds
                     self.block([ast.Assign([index], first[0] if first else ast.Constant(0))])
                     count = ast.AugAssign(index, ast.Add(), ast.Constant(1))
@@ -132,7 +132,7 @@ class _Translator:
                 if self.globals[name] is compare_swap:
                     return self.emit(f"zext i1 {self.emit(f'extractvalue {{i64, i1}} {result}, 1')} to i64")
                 return result
-            case ast.Call(callee, arguments):
+            case ast.Call(callee, arguments, []):
                 words = ", ".join(f"i64 {self.value(each)}" for each in arguments)
                 return self.emit(f"call i64 {self.pointer(callee)}({words})")
         raise SyntaxError(ast.dump(expression))
