@@ -134,6 +134,12 @@ def another_optimizer(loop):
 
 
 @change
+def read_only_weight(loop):
+    loop.last.bias.data = tg.from_numpy(np.frombuffer(bytes(3 * 8)))
+    loop.optimizer = optim.Adam(loop.model.parameters(), 0.01)
+
+
+@change
 def floats(loop):
     values = by_turns((0.25, 0.6), (-3.0, 1.0), (2, 0.0), (0.0, 0.1))
     before_backward(loop, lambda loss: vars(loop).update(zip(("factor", "dropout"), values())))

@@ -117,17 +117,18 @@ def test_a_recurrent_layer_runs_natively_on_lengths_that_it_has_not_met(layer):
 
 def test_writes_reach_numpy_and_respect_overlaps_and_read_only_memory():
     def step(target, source, writeable=True):
-        array = np.arange(12.0)
+        array = np.arange(300.0)
         array.flags.writeable = writeable
         (x,) = leaves(1)
         x.sum().backward()
         try:
-            tg.from_numpy(array[target : target + 4]).add_(tg.from_numpy(array[source : source + 4]))
+            tg.from_numpy(array[target : target + 100]).add_(tg.from_numpy(array[source : source + 100]))
         except (RuntimeError, ValueError) as error:
             return repr(error)
         return array.tolist()
 
-    assert after_warm_up(step, (0, 4), (1, 0), (0, 3), (3, 0), (2, 2), (0, 4, False), (8, 4))["add"] >= 3
+    others = (1, 0), (0, 99), (99, 0), (2, 2), (0, 100, False), (200, 100)
+    assert after_warm_up(step, (0, 100), *others)["add"] >= 3
 
 
 @pytest.mark.parametrize("origin", ["no module", "the name of NumPy's"])
