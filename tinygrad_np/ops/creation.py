@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -74,9 +75,15 @@ def _unwrapped(data: Any, found: set[NumpyDtype]) -> Any:
         raise (TypeError if isinstance(data, str) else RuntimeError)(f"Could not infer dtype of {type(data).__name__}")
     if not isinstance(data, list | tuple):
         return _unwrapped(np.asarray(data) if hasattr(data, "__array__") else list(data), found)
-    kinds = set(map(type, data))
+    items = data
+    if (kinds := set(map(type, items))) <= {list, tuple}:  # all the rows at once
+        items = list(itertools.chain.from_iterable(items))
+        kinds = set(map(type, items))
     if kinds <= {float, int, bool}:
-        found.update(scalar_dtype(kind()) for kind in kinds)
+        found.update([scalar_dtype(kind()) for kind in kinds])
+        return data
+    if all(issubclass(kind, (np.ndarray, np.generic)) for kind in kinds):
+        found.update([item.dtype for item in items])
         return data
     # As in PyTorch, a one-element tensor in a list counts as a number.
     return [_unwrapped(item.reshape(()) if is_tensor(item) and item.numel() == 1 else item, found) for item in data]

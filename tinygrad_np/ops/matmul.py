@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core import Array, Op, TensorBase, apply, wrap
 from ..core.arrays import Shape, as_contiguous
+from ..core.blas import product
 from .arguments import listed, operand, promote, public, require_same_dtype
 from .elementwise.arithmetic import add_op
 from .movement.shape import same_dtype
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
 
 __all__ = ["addmm", "baddbmm", "bmm", "dot", "einsum", "matmul", "mm", "mv", "outer"]
 
-_mm = Op("mm", lambda x, y: as_contiguous(x @ y), x=lambda g, y: g @ y.mT, y=lambda g, x: x.mT @ g)
+_mm = Op(
+    "mm", lambda x, y: as_contiguous(product(x, y)), x=lambda g, y: product(g, y.mT), y=lambda g, x: product(x.mT, g)
+)
 # For `x @ weight.T`: the gradient comes out laid as the weight is, and needs no transposing copy.
-_mm_by_columns = Op("mm", _mm.forward, x=_mm.rules["x"], y=lambda g, x: (g.mT @ x).mT)
+_mm_by_columns = Op("mm", _mm.forward, x=_mm.rules["x"], y=lambda g, x: product(g.mT, x).mT)
 _bmm = _mm.named("bmm")
 _dot = Op("dot", np.matmul, x=lambda g, y: g * y, y=lambda g, x: g * x)
 _mv = Op(
@@ -57,8 +60,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if len(right) > 2:
         return apply(_bmm, input, other)
     down, across = other._array.strides
-    product = apply(_mm_by_columns if down < across else _mm, input if len(left) == 2 else as_rows(input), other)
-    return product if len(left) == 2 else product.reshape(*left[:-1], right[-1])  # faster than a batch of products
+    out = apply(_mm_by_columns if down < across else _mm, input if len(left) == 2 else as_rows(input), other)
+    return out if len(left) == 2 else out.reshape(*left[:-1], right[-1])  # faster than a batch of products
 
 
 def _require_ndim(name: str, ndim: int, input: Tensor, other: Tensor) -> None:

@@ -14,7 +14,6 @@ import numpy as np
 from ...core.dispatch import Frozen
 
 BACKWARD = "backward"  # stands for a kernel that takes a pass's roots, seeds and inputs
-THREADED = 10**6  # multiplications from which BLAS wakes its threads
 _BY_VALUE = {int, bool, str}
 
 
@@ -65,17 +64,14 @@ class Piece:
         cost = self.cost + 0.02 * (self.last_sample < sample - 3)  # a rare one has a run of LLVM to itself
         return self.spent > cost * 4**self.attempts and self.last_sample >= 0 and not self.reason
 
-    def estimate(self, kernel: Any, args: Sequence[Any], result: Any) -> None:
-        """From a kernel's first call. Three arrays of unlike shapes are taken for a product."""
+    def estimate(self, kernel: Any, args: Sequence[Any], result: Any, products: int) -> None:
+        """From a kernel's first call."""
         flat = [each for item in args for each in (item if type(item) is list else [item])]
         given = [each for each in flat if type(each) is np.ndarray]
         made = [each for each in (result if type(result) is tuple else [result]) if type(each) is np.ndarray]
-        largest = sorted(given + made, key=lambda each: -each.size)[:3]
-        is_product = len(largest) == 3 and not largest[0].shape == largest[1].shape == largest[2].shape
-        products = math.sqrt(math.prod(each.size for each in largest)) if is_product else 0
         calls = 3e-6 if type(kernel) is types.FunctionType else 8e-7
         self.seconds = calls + 1e-10 * sum(each.nbytes for each in given + made) + 1e-11 * products
-        self.cost, self.is_threaded = 0.0015 + 10 * self.seconds, products > THREADED
+        self.cost = 0.0015 + 10 * self.seconds
         if (name := kernel.__name__) == "<lambda>":
             name = f"{module_of(kernel).rpartition('.')[2]}:{kernel.__code__.co_firstlineno}"
         self.name = f"{name}({', '.join(str(list(each.shape)) for each in given[:3])}{', ...' * (len(given) > 3)})"

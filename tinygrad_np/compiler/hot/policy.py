@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core import state
+from ...core.blas import tally
 from ...core.graph import nodes_below
-from ...core.modes import QUIET
+from ...core.modes import INNER_KERNELS, QUIET
 from .pieces import BACKWARD, Piece, signature, weakly
 
 if TYPE_CHECKING:
     from .workshop import Workshop
 
-RATE = 0.25  # of the program's time may go to compiling, and so may half the NumPy time of what runs natively
-HEAD_START, START_UP = 0.03, 0.05  # that share of Python's own start, and what importing llvmlite takes
+RATE = 0.3  # of the program's time may go to compiling, and so may half the NumPy time of what runs natively
+HEAD_START, START_UP = 0.0, 0.05  # the seconds that it begins with, and what importing llvmlite takes
 PYTHON, NODE, SAMPLING = 3e-6, 1.5e-6, 8e-6  # around each kernel, for each node's turn, and for sampling a call
 MAX_PIECES, MAX_VARIANTS, MAX_CALLS, MAX_GAP = 4096, 512, 5000, 200
 _KERNELS = (types.FunctionType, np.ufunc, types.BuiltinFunctionType)
@@ -43,7 +44,7 @@ class _Sample:
         self.weight = weight  # how many steps it stands for
         self.pieces: dict[Piece, None] = {}
         self.calls, self.seconds, self.new_seconds = 0, 0.0, 0.0
-        self.uses_blas_threads = False
+        self.inner_calls, self.uses_blas_threads = 0, False
 
 
 class Policy:
@@ -67,7 +68,7 @@ class Policy:
         self._blas_sample = -math.inf  # the latest in which BLAS woke its threads
         self._elapsed, self._funds = 0.0, HEAD_START
         self._due: list[Piece] = []
-        self._views: set[Any] = set()  # kernels that only take views
+        self._passed_over: set[Any] = set()  # kernels that only take views, or that call inner ones
         self._outer: Piece | None = None  # the kernel that is running
         self._rules: list[Piece] = []  # the kernels that the latest backward pass left to NumPy
         self._credits_rules = True
@@ -83,7 +84,7 @@ class Policy:
         return piece
 
     def _count_native(self, sample: _Sample, piece: Piece) -> None:
-        sample.seconds += piece.seconds
+        sample.seconds, piece.spent = sample.seconds + piece.seconds, min(piece.spent, 0)  # perhaps by another's code
         self._funds += 0.5 * sample.weight * piece.seconds
 
     def run(self, kernel: Any, *args: Any) -> Any:
@@ -93,27 +94,30 @@ class Policy:
             self._use(self._between_samples)
         if self._outer:
             self._outer.reason = "its inner kernels turn native by themselves"
-        if type(kernel) not in _KERNELS or (key := weakly(kernel)) in self._views:
+        if type(kernel) not in _KERNELS or (key := weakly(kernel)) in self._passed_over:
             return QUIET.copy().run(kernel, *args)
-        piece = self._piece(sample, (key, *map(signature, args)))
+        piece, is_inner = self._piece(sample, (key, *map(signature, args))), kernel in INNER_KERNELS
+        sample.inner_calls += is_inner
         if (result := self.attempt(kernel, *args)) is not NotImplemented:
             self._count_native(sample, piece)
             return result
 
-        outer, self._outer = self._outer, piece
+        outer, self._outer, calls = self._outer, piece, sample.calls
+        multiplications, threaded = tally.multiplications, tally.threaded
         try:
             tracer = piece.is_due and self.workshop
             result = tracer.trace_kernel(piece, kernel, args) if tracer else QUIET.copy().run(kernel, *args)
         finally:
             self._outer = outer
         if not piece.seconds:
-            piece.estimate(kernel, args, result)
+            piece.estimate(kernel, args, result, tally.multiplications - multiplications)
+            piece.is_threaded = tally.threaded > threaded
             sample.new_seconds += piece.seconds
-            if args and _is_view(result, args[0]):
-                self._views.add(key)
+            if sample.calls > calls or (args and _is_view(result, args[0])):
+                self._passed_over.add(key)
         sample.seconds += piece.seconds
         sample.uses_blas_threads |= piece.is_threaded
-        piece.spent += sample.weight * piece.seconds * (self._credits_rules or piece.is_threaded)
+        piece.spent += sample.weight * piece.seconds * (self._credits_rules or piece.is_threaded or is_inner)
         self._rules.append(piece)
         return result
 
@@ -127,6 +131,7 @@ class Policy:
         # The rules of a graph that keeps coming back wait for it to turn native as a whole.
         self._credits_rules = bool(graph.reason or graph.is_native) or graph.last_sample < self._samples - 4
         rules = self._rules = []
+        sample.inner_calls = 0
         try:
             engine.walk_and_finish(*args)
         finally:
@@ -135,6 +140,7 @@ class Policy:
             graph.name = f"backward through {len(nodes)} ops"
             graph.seconds = NODE * len(nodes) + sum(each.seconds for each in rules)
             graph.cost = 0.001 * len(set(rules)) + 0.0005 * max(len(rules), len(nodes)) + 10 * graph.seconds
+            graph.cost += 0.004 * sample.inner_calls  # their loop would be unrolled
         graph.spent += sample.weight * graph.seconds
         return None
 
@@ -175,7 +181,7 @@ class Policy:
             self.pieces = {
                 key: piece for key, piece in self.pieces.items() if piece.is_native or piece in sample.pieces
             }
-            self._views.clear()
+            self._passed_over.clear()
         ripe = [each for each in sample.pieces if each.is_ripe(self._samples)]
         ripe.sort(key=lambda each: -each.spent / each.cost)
         ripe = [each for each in ripe if each.is_threaded] or ripe  # the program has to wait for these

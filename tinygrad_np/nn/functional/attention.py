@@ -11,6 +11,7 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply, is_tensor, run, wrap
 from ...core.accumulate import sum_op
 from ...core.arrays import CACHE_ELEMENTS, as_contiguous, chunks_of
+from ...core.blas import product
 from ...core.dtypes import NumpyDtype, float32
 from ...ops.arguments import cast, require_floating, require_same_dtype, require_tensor
 from ...ops.elementwise.arithmetic import times_into
@@ -35,7 +36,7 @@ def _attention_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
 
     An integer `mask` is the position of the first query, and stands for the causal mask.
     """
-    scores = as_contiguous((query * scale) @ key.mT)
+    scores = as_contiguous(product(query * scale, key.mT))
     if type(mask) is int:
         recent = scores[..., mask:] if mask else scores
         recent += _causal_mask(recent.shape[-2], recent.shape[-1], scores.dtype)
@@ -51,7 +52,8 @@ def _attention_weights(query: Any, key: Any, mask: Any, scale: float) -> Any:
 
 def _weights_vjp(g: Array, out: Array, query: Array, key: Array, scale: float) -> tuple[Array, ...]:
     grad_scores = softmax_vjp(g, out, (g.ndim - 1,))
-    return times_into(grad_scores @ key, scale), times_into(grad_scores.mT @ query, scale), grad_scores
+    grad_query, grad_key = product(grad_scores, key), product(grad_scores.mT, query)
+    return times_into(grad_query, scale), times_into(grad_key, scale), grad_scores
 
 
 _weights = Op("attention_weights", _attention_weights, grad_fn="SoftmaxBackward0", joint=_weights_vjp)
@@ -59,22 +61,22 @@ _weights = Op("attention_weights", _attention_weights, grad_fn="SoftmaxBackward0
 
 def _attention_vjp(g: Array, query: Array, key: Array, mask: Array, scale: float, value: Array) -> tuple[Array, ...]:
     weights = _weights(query, key, mask, scale)
-    return *_weights_vjp(g @ value.mT, weights, query, key, scale), None, weights.mT @ g
+    return *_weights_vjp(product(g, value.mT), weights, query, key, scale), None, product(weights.mT, g)
 
 
 _GRAD_FN = "ScaledDotProductFlashAttentionForCpuBackward0"
 _recomputed_attention = Op(
     "attention",
-    lambda query, key, mask, scale, value: as_contiguous(_attention_weights(query, key, mask, scale) @ value),
+    lambda query, key, mask, scale, value: as_contiguous(product(_attention_weights(query, key, mask, scale), value)),
     grad_fn=_GRAD_FN,
     joint=_attention_vjp,
 )
 _weighted_values = Op(
     "attention",
-    lambda weights, value: as_contiguous(weights @ value),
+    lambda weights, value: as_contiguous(product(weights, value)),
     grad_fn=_GRAD_FN,
-    weights=lambda g, value: g @ value.mT,
-    value=lambda g, weights: weights.mT @ g,
+    weights=lambda g, value: product(g, value.mT),
+    value=lambda g, weights: product(weights.mT, g),
 )
 
 

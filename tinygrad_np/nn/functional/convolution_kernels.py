@@ -13,6 +13,7 @@ import numpy as np
 
 from ...core import is_eager
 from ...core.arrays import Shape, as_contiguous, chunks_of, row_major_copy, sum_over
+from ...core.blas import product
 
 
 class Geometry(NamedTuple):
@@ -61,7 +62,7 @@ def conv_forward(x: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
     for chunk, grid in _grids(x, len(weight), bands, conv):
         products = np.empty((*filters.shape[:2], grid.cells), x.dtype, like=x)
         for span, columns in grid.im2col(x[chunk]):
-            np.matmul(filters, columns, out=products[..., span])
+            product(filters, columns, out=products[..., span])
         y[chunk] = grid.from_bands(products, bias)
     return y
 
@@ -78,7 +79,7 @@ def conv_grad_input(grad_y: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
     for chunk, grid in _grids(grad_x, len(weight), bands, conv):
         grad_bands = grid.to_bands(grad_y[chunk])
         for span in grid.spans:
-            grid.col2im(span, filters.mT @ _stacked(grad_bands, span))
+            grid.col2im(span, product(filters.mT, _stacked(grad_bands, span)))
         if bias is not None:
             grid.x += bias.reshape(-1, *[1] * len(grid.y_shape))
         for pixels, cells in grid.pairs(grad_x[chunk]):
@@ -89,21 +90,25 @@ def conv_grad_input(grad_y: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
 def conv_grad_weight(x: Any, grad_y: Any, conv: Geometry) -> Any:
     """grad_filters.T = im2col(x) @ grad_y.T."""
     filters, channels, taps = grad_y.shape[1], x.shape[1] // conv.groups, math.prod(conv.kernel)
-    if _is_pointwise(conv) and 2 * math.prod(conv.input_size) >= min(filters, channels):
-        return sum_over(_planes(grad_y) @ _planes(x).mT, (0,), False).reshape(filters, channels, *conv.kernel)
+    if _is_pointwise(conv, 0):
+        x, grad_y = _planes(x), _planes(grad_y)
+        if 2 * x.shape[2] < min(filters, channels):  # a product for each sample would mostly write its result
+            x, grad_y = (each.swapaxes(0, 1).reshape(each.shape[1], len(each) * each.shape[2]) for each in (x, grad_y))
+        grad = product(grad_y, x.mT)
+        return (grad if grad.ndim == 2 else sum_over(grad, (0,), False)).reshape(filters, channels, *conv.kernel)
     grad = np.zeros((conv.groups, taps * channels, filters // conv.groups), x.dtype, like=x)
     for chunk, grid in _grids(x, filters, 1, conv):
         grad_bands = grid.to_bands(grad_y[chunk])
         for span, columns in grid.im2col(x[chunk]):
-            grad += columns @ _stacked(grad_bands, span).mT
+            grad += product(columns, _stacked(grad_bands, span).mT)
     # Two transpositions miss the cache less than one of all three dims: 3% of a wide layer.
     return row_major_copy(grad.mT).reshape(filters, taps, channels).mT.copy().reshape(filters, channels, *conv.kernel)
 
 
-def _is_pointwise(conv: Geometry) -> bool:
+def _is_pointwise(conv: Geometry, least_pixels: int = 64) -> bool:
     """Whether each sample is its own columns, and wide enough for a product by itself."""
     is_plain = max(*conv.kernel, *conv.stride, conv.groups) == 1 and conv.input_size == conv.output_size
-    return is_plain and math.prod(conv.input_size) >= 64
+    return is_plain and math.prod(conv.input_size) >= least_pixels
 
 
 def _planes(x: Any) -> Any:
@@ -111,7 +116,7 @@ def _planes(x: Any) -> Any:
 
 
 def _mix_channels(matrix: Any, x: Any, bias: Any) -> Any:
-    y = as_contiguous(matrix @ _planes(x))
+    y = as_contiguous(product(matrix, _planes(x)))
     if bias is not None:
         y += bias[:, None]
     return y.reshape(*y.shape[:2], *x.shape[2:])

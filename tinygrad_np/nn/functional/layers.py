@@ -12,6 +12,7 @@ from ..._tensor import Tensor
 from ...core import Array, Op, apply, is_eager, run, wrap
 from ...core.accumulate import SliceGrad, sum_op
 from ...core.arrays import Shape
+from ...core.blas import product
 from ...core.dtypes import NumpyDtype
 from ...ops.arguments import cast, public, refuse, require_floating, require_same_dtype, require_tensor
 from ...ops.elementwise.selection import masked
@@ -26,20 +27,24 @@ __all__ = ["dropout", "dropout1d", "dropout2d", "embedding", "linear", "one_hot"
 def _affine(x: Any, weight: Any, bias: Any) -> Any:
     if x.ndim != 2:
         return _affine(as_rows(x), weight, bias).reshape(*x.shape[:-1], len(weight))
-    # BLAS copies a transposed right operand first: with few rows, x is the smaller. `dot` is quicker to call than @.
+    # BLAS copies a transposed right operand first: with few rows, x is the smaller.
     is_few = is_eager(x) and weight.size >= 2**13 and 2 * len(x) <= min(len(weight), 96)
-    out = weight.dot(x.T).T.copy() if is_few else x.dot(weight.T)
+    out = product(weight, x.T).T.copy() if is_few else product(x, weight.T)
     if bias is not None:
         out += bias
     return out
+
+
+def _affine_grad_input(g: Any, weight: Any) -> Any:
+    return product(g, weight) if g.ndim == 2 else product(as_rows(g), weight).reshape(*g.shape[:-1], weight.shape[1])
 
 
 _linear = Op(
     "linear",
     _affine,
     grad_fn="AddmmBackward0",
-    x=lambda g, weight: g @ weight if g.ndim <= 2 else (as_rows(g) @ weight).reshape(*g.shape[:-1], weight.shape[1]),
-    weight=lambda g, x: as_rows(g).T @ as_rows(x),
+    x=_affine_grad_input,
+    weight=lambda g, x: product(as_rows(g).T, as_rows(x)),
     bias=lambda g: sum_op(as_rows(g), (0,), False),
 )
 _unbiased, _batched = _linear.named("linear", "MmBackward0"), _linear.named("linear", "ViewBackward0")
@@ -51,8 +56,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     shape, sizes = input._array.shape, weight._array.shape
     if len(sizes) == 2 and shape and shape[-1] == sizes[1] and (bias is None or bias._array.shape == sizes[:1]):
         return apply(_batched if len(shape) != 2 else _unbiased if bias is None else _linear, input, weight, bias)
-    product = input @ weight.t()  # unusual shapes, and the error for wrong ones
-    return product if bias is None else product + bias
+    out = input @ weight.t()  # unusual shapes, and the error for wrong ones
+    return out if bias is None else out + bias
 
 
 @functools.lru_cache(maxsize=64)

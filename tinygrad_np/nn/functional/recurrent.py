@@ -12,6 +12,7 @@ from ..._tensor import Tensor
 from ...core import Array, Op, is_tensor
 from ...core.accumulate import sum_op
 from ...core.arrays import Shape, as_contiguous, chunks_of
+from ...core.blas import product
 from ...core.modes import inner
 from ...ops.arguments import apply_wide
 from ...ops.elementwise.selection import masked
@@ -125,14 +126,12 @@ def _transposed(x: Array) -> Array:
 
 def _stacked(parts: list[Array]) -> Array:
     """An op has one result: each h, and then c if there is one, as (batch, feature) matrices."""
-    return stack(parts) if is_tensor(parts[0]) else as_contiguous(np.stack(parts))
+    return as_contiguous(_joined(parts).reshape(len(parts), *parts[0].shape))
 
 
 def _cell(x: Array, h: Array, c: Array, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array, mode: str) -> Any:
-    ih, hh = (
-        w @ each.mT if b is None else w @ each.mT + b[:, None] for each, w, b in ((x, w_ih, b_ih), (h, w_hh, b_hh))
-    )
-    ih, hh = CELLS[mode].align(ih, hh)
+    ih, hh = product(w_ih, x.mT), product(w_hh, h.mT)
+    ih, hh = CELLS[mode].align(ih if b_ih is None else ih + b_ih[:, None], hh if b_hh is None else hh + b_hh[:, None])
     h, c, saved = CELLS[mode].step(ih + hh, _transposed(h), _transposed(c))
     return _transposed(h) if c is None else _stacked([h.mT, c.mT]), saved
 
@@ -141,29 +140,31 @@ def _cell_vjp(g: Array, x: Array, h: Array, w_ih: Array, w_hh: Array, mode: str,
     grad_h, grad_c = (g, None) if g.ndim == 2 else g
     grad_preact, direct, grad_c = CELLS[mode].vjp(_transposed(grad_h), _transposed(grad_c), *saved)
     ih, hh = CELLS[mode].split(grad_preact)
-    grad_h = hh.mT @ w_hh if direct is None else hh.mT @ w_hh + direct.mT
-    return ih.mT @ w_ih, grad_h, _transposed(grad_c), ih @ x, hh @ h, sum_op(ih, (1,), False), sum_op(hh, (1,), False)
+    grad_h = product(hh.mT, w_hh) if direct is None else product(hh.mT, w_hh) + direct.mT
+    grad_parameters = product(ih, x), product(hh, h), sum_op(ih, (1,), False), sum_op(hh, (1,), False)
+    return product(ih.mT, w_ih), grad_h, _transposed(grad_c), *grad_parameters
 
 
 @inner
 def _time_step(x: Array, h: Array, c: Array, weight: Array, mode: str) -> Any:
     hx = _joined([h, _transposed(x)])
-    h, c, saved = CELLS[mode].step(weight @ hx, h, c)
+    h, c, saved = CELLS[mode].step(product(weight, hx), h, c)
     return h, c, _transposed(h), hx, saved
 
 
 @inner
 def _time_step_vjp(g: Array, grad_h: Array, grad_c: Array, w_hh_t: Array, saved: Any, mode: str) -> Any:
     grad_preact, direct, grad_c = CELLS[mode].vjp(_transposed(g) + grad_h, grad_c, *saved)
-    return grad_preact, w_hh_t @ grad_preact if direct is None else w_hh_t @ grad_preact + direct, grad_c
+    grad_h = product(w_hh_t, grad_preact)
+    return grad_preact, grad_h if direct is None else grad_h + direct, grad_c
 
 
 @inner
 def _weight_vjp(weight: Array, so_far: Array, grad_preacts: list[Array], hx: list[Array], x_starts: int | None) -> Any:
     """For several steps at once: the weight's gradient so far, and that of x if `x_starts` says where x is in `hx`."""
     grad_preact = _joined(grad_preacts, 1)
-    grad = grad_preact @ _joined(hx, 1).T
-    return grad if so_far is None else so_far + grad, x_starts and grad_preact.T @ weight[:, x_starts:]
+    grad = product(grad_preact, _joined(hx, 1).T)
+    return grad if so_far is None else so_far + grad, x_starts and product(grad_preact.T, weight[:, x_starts:])
 
 
 def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_needs_grad: bool) -> Any:

@@ -54,7 +54,8 @@ def origin(module: object) -> Origin:
         return Origin.PURE
     top = name.partition(".")[0]
     is_standard = top in sys.stdlib_module_names and (not file or pathlib.Path(file).is_relative_to(_PYTHONS_FOLDER))
-    is_helper = is_standard or top in ("numpy", "scipy") or top.startswith("namedtuple_") or is_ours(name)
+    is_dependency = top in ("numpy", "scipy", "threadpoolctl")
+    is_helper = is_standard or is_dependency or top.startswith("namedtuple_") or is_ours(name)
     return Origin.HELPER if is_helper else Origin.USER
 
 
