@@ -27,6 +27,13 @@ def pytorch_style(library, workload, wrap=lambda step: step, fused=False):
     return lambda: step(x, y).item()
 
 
+def numpy_alone(workload):
+    import tinygrad_np
+
+    tinygrad_np.compiler.auto_native(False)
+    return pytorch_style("tinygrad_np", workload)
+
+
 def compiled(workload):
     import tinygrad_np
 
@@ -46,7 +53,8 @@ ENGINES = {
     "PyTorch, fused": lambda workload: pytorch_style("torch", workload, fused=True),
     "jax.jit": jax_jit,
     "products alone": products_alone,
-    "eager": lambda workload: pytorch_style("tinygrad_np", workload),
+    "NumPy alone": numpy_alone,
+    "with jit": lambda workload: pytorch_style("tinygrad_np", workload),
     "compiled": compiled,
 }
 

@@ -11,8 +11,8 @@ from large_workloads import LARGE_WORKLOADS, OTHER_LARGE_WORKLOADS
 from workloads import WORKLOADS
 
 ALL = WORKLOADS | LARGE_WORKLOADS | OTHER_LARGE_WORKLOADS
-COLUMNS = ("PyTorch", "eager", "compiled")
-STEPS = 8  # enough to record, compile and replay
+COLUMNS = ("PyTorch", "NumPy alone", "with jit", "compiled")
+STEPS = 60  # enough to turn native
 
 
 def peak_mebibytes():

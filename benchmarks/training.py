@@ -24,6 +24,7 @@ GROUPS = {
 }
 PEERS = ("PyTorch", "PyTorch, fused", "jax.jit")
 CHAIN_LENGTH = 300
+WARM_UP = 4  # seconds for an ordinary loop to turn native
 COOL_DOWN = 0.15  # seconds for the last engine's BLAS threads to stop spinning
 
 
@@ -39,9 +40,12 @@ def median_seconds(step, duration=0.15):
 
 @functools.lru_cache(maxsize=1)
 def built_step(engine, name):
-    if name == "chain":
-        return tiny_ops(engine, CHAIN_LENGTH)
-    return one_row(engine, ALL["deep32"]) if name == "one row" else ENGINES[engine](ALL[name])
+    if name == "one row":
+        return one_row(engine, ALL["deep32"])
+    step = tiny_ops(engine, CHAIN_LENGTH) if name == "chain" else ENGINES[engine](ALL[name])
+    if engine == "with jit":
+        median_seconds(step, WARM_UP)
+    return step
 
 
 def take_turn(engine, name):
@@ -83,14 +87,14 @@ class Race:
             assert all(math.isclose(a, b, rel_tol=5e-3) for a, b in zip(found, losses["PyTorch"])), (name, losses)
 
     def table(self, names):
-        print("\n| µs a step |", " | ".join(ENGINES), "| eager over PyTorch | compiled over fastest peer |")
+        print("\n| µs a step |", " | ".join(ENGINES), "| with jit over PyTorch | compiled over fastest peer |")
         print("|---" + "|--:" * (len(ENGINES) + 2) + "|")
         ratios = []
         for name in names:
             self.check_same_losses(name)
             times = self.microseconds(name)
             ratios.append(
-                (times["PyTorch"] / times["eager"], np.nanmin([times[peer] for peer in PEERS]) / times["compiled"])
+                (times["PyTorch"] / times["with jit"], np.nanmin([times[peer] for peer in PEERS]) / times["compiled"])
             )
             cells = ["" if math.isnan(each) else f"{each:,.{each < 100:d}f}" for each in times.values()]
             print(f"| {name} |", " | ".join(cells + [f"{ratio:.2f}" for ratio in ratios[-1]]), "|", flush=True)
@@ -98,9 +102,9 @@ class Race:
         print("| geometric mean |" + " |" * len(ENGINES), " | ".join(means), "|")
 
     def small_things(self):
-        chain = self.microseconds("chain", ["PyTorch", "eager"])
+        chain = self.microseconds("chain", ["PyTorch", "NumPy alone", "with jit"])
         print("\nµs for a tiny op, forward and backward:", {key: round(chain[key] / CHAIN_LENGTH, 2) for key in chain})
-        row = self.microseconds("one row", ["PyTorch", "eager", "compiled"])
+        row = self.microseconds("one row", ["PyTorch", "NumPy alone", "compiled"])
         print("µs for one row through the deep network:", {key: round(row[key], 1) for key in row})
 
 

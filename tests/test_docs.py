@@ -9,7 +9,11 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PAGE_FOLDERS = {"compile.md": ["tinygrad_np/compiler"], "benchmarks.md": ["benchmarks"]}  # where else paths may start
+PAGE_FOLDERS = {  # where else paths may start
+    "compile.md": ["tinygrad_np/compiler"],
+    "native.md": ["tinygrad_np/compiler/hot"],
+    "benchmarks.md": ["benchmarks"],
+}
 USERS_FILES = {"script.py", "train.py"}
 
 
