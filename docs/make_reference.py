@@ -20,7 +20,7 @@ LEFT_OUT = {
     "Export and deployment": "jit onnx export fx quantization hub",
     "Function transforms": "func vmap autograd.forward_ad",
     "Other kinds of tensor": "complex64 complex128 sparse sparse_coo_tensor nested channels_last Tensor.real",
-    "More mathematics": "fft special signal lgamma digamma erfinv histc cummax mode kron cross tensordot",
+    "More mathematics": "fft special signal lgamma digamma erfinv histc cummax mode kron cross",
     "More linear algebra": "linalg.eig linalg.eigh linalg.qr linalg.lu linalg.solve_triangular linalg.matrix_exp",
     "More layers": "nn.Conv3d nn.MaxPool3d nn.InstanceNorm2d nn.EmbeddingBag nn.Fold nn.LazyLinear nn.CTCLoss "
     "nn.functional.grid_sample nn.utils.spectral_norm nn.utils.weight_norm",

@@ -26,7 +26,10 @@ from .core.dtypes import (
     int16,
     int32,
     int64,
+    layout,
     set_default_dtype,
+    sparse_coo,
+    strided,
     uint8,
     uint16,
     uint32,
@@ -44,6 +47,7 @@ from .ops.movement.indexing import *
 from .ops.movement.rearrange import *
 from .ops.movement.scattering import *
 from .ops.movement.shape import *
+from .ops.promotion import *
 from .ops.random import *
 from .ops.reduce.cumulative import *
 from .ops.reduce.normalizers import *

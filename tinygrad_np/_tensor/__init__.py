@@ -140,7 +140,12 @@ class Tensor(TensorBase, Methods, legacy.Methods):
             raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices, got a 1-D tensor")
         return self.transpose(-2, -1) if self.ndim else self
 
-    device = devices.CPU
+    @property
+    def nbytes(self) -> builtins.int:
+        return self._array.nbytes
+
+    device, layout = devices.CPU, dtypes.strided
+    is_mps = is_xpu = False
 
     @overload
     def size(self) -> Size: ...
@@ -315,6 +320,14 @@ class Tensor(TensorBase, Methods, legacy.Methods):
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray[Any, np.dtype[Any]]:
         return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if self.requires_grad:
+            raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        return self._array.__dlpack_device__()
 
     __array_ufunc__ = numpy_interop.call_ufunc
     __array_function__ = numpy_interop.call_function

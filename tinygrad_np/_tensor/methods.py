@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import linalg
 from ..core import Op, TensorBase, apply
-from ..ops import creation, inplace, matmul, random, sort_search
+from ..ops import creation, inplace, matmul, promotion, random, sort_search
 from ..ops.arguments import Operand, as_dtype, require_tensor
 from ..ops.creation import Options, like
 from ..ops.elementwise import arithmetic, comparison, selection, unary
@@ -137,7 +137,7 @@ class Methods:
     add, sub, mul, div, pow = arithmetic.add, arithmetic.sub, arithmetic.mul, arithmetic.div, arithmetic.pow
     floor_divide, remainder, fmod = arithmetic.floor_divide, arithmetic.remainder, arithmetic.fmod
     lerp, addcmul, addcdiv, atan2 = arithmetic.lerp, arithmetic.addcmul, arithmetic.addcdiv, arithmetic.atan2
-    logaddexp = arithmetic.logaddexp
+    logaddexp, nextafter, is_complex = arithmetic.logaddexp, arithmetic.nextafter, promotion.is_complex
     eq, ne, lt, le, gt, ge = comparison.eq, comparison.ne, comparison.lt, comparison.le, comparison.gt, comparison.ge
     logical_and, logical_or, logical_xor = comparison.logical_and, comparison.logical_or, comparison.logical_xor
     bitwise_and, bitwise_or, bitwise_xor = comparison.bitwise_and, comparison.bitwise_or, comparison.bitwise_xor
@@ -188,5 +188,5 @@ class Methods:
     floor_, ceil_, round_, pow_, lerp_ = in_place(floor), in_place(ceil), in_place(round), in_place(pow), in_place(lerp)
     addcmul_, addcdiv_, addmm_, clamp_ = in_place(addcmul), in_place(addcdiv), in_place(addmm), in_place(clamp)
     clip_, masked_fill_, nan_to_num_ = in_place(clip), in_place(masked_fill), in_place(nan_to_num)
-    tril_, triu_ = in_place(tril), in_place(triu)
+    tril_, triu_, remainder_, fmod_ = in_place(tril), in_place(triu), in_place(remainder), in_place(fmod)
     squeeze_, unsqueeze_, transpose_, t_ = reshaping(squeeze), reshaping(unsqueeze), reshaping(transpose), reshaping(t)

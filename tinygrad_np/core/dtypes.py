@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,19 @@ uint8, uint16, uint32, bool_ = (
 class bfloat16:
     """A name only, for scripts that mention it on a path that they don't take: NumPy has no such type."""
 
+
+class layout(enum.Enum):
+    """How a tensor keeps its elements: all of them, a stride apart, or only the nonzero ones with their coordinates."""
+
+    strided, sparse_coo = range(2)
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    __str__ = __repr__
+
+
+strided, sparse_coo = layout.strided, layout.sparse_coo
 
 _SUPPORTED = {
     each.dtype: each for each in (float16, float32, float64, int8, int16, int32, int64, uint8, uint16, uint32, bool_)

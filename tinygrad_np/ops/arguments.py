@@ -13,7 +13,16 @@ import numpy as np
 from ..core import Op, TensorBase, apply, is_tensor, wrap
 from ..core.accumulate import convert
 from ..core.arrays import Shape, astype
-from ..core.dtypes import NumpyDtype, dtype, float32, from_numpy_dtype, get_default_dtype, result_dtype, to_numpy_dtype
+from ..core.dtypes import (
+    NumpyDtype,
+    dtype,
+    float32,
+    from_numpy_dtype,
+    get_default_dtype,
+    result_dtype,
+    strided,
+    to_numpy_dtype,
+)
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -38,6 +47,8 @@ def public(function: Callable[P, R]) -> Callable[P, R]:
                 return function(*args)  # type: ignore[call-arg]
             if _SPECIAL_KEYWORDS.isdisjoint(kwargs):
                 return function(*args, **kwargs)
+            if kwargs.get("layout") is strided:
+                del kwargs["layout"]
             refuse(function.__name__, **{name: kwargs.pop(name) for name in _UNSUPPORTED_KEYWORDS if name in kwargs})
             return function(*args, **{_NUMPY_KEYWORDS.get(name, name): value for name, value in kwargs.items()})
         except AttributeError as error:

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from .._tensor import Tensor
 
 __all__ = [
-    "arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like", "linspace",
-    "logspace", "ones", "ones_like", "tensor", "zeros", "zeros_like",
+    "arange", "as_tensor", "empty", "empty_like", "eye", "from_dlpack", "from_numpy", "frombuffer", "full",
+    "full_like", "linspace", "logspace", "ones", "ones_like", "tensor", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -124,6 +124,25 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     if not ndarray.dtype.isnative or min((0, *ndarray.strides)) < 0:
         raise ValueError("from_numpy() can't share an array with negative strides or foreign byte order; use tensor()")
     return wrap(np.asarray(ndarray).view(from_numpy_dtype(ndarray.dtype).dtype))
+
+
+def frombuffer(
+    buffer: Any, *, dtype: dtypes.dtype, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector that shares the memory of `buffer`, from `offset` bytes on. It is read-only if the buffer is."""
+    array = np.frombuffer(buffer, to_numpy_dtype(dtype), count, offset)
+    if not array.size:
+        raise ValueError(f"frombuffer() finds no elements at offset {offset} with count {count}")
+    return wrap(array).requires_grad_(requires_grad)
+
+
+def from_dlpack(ext_tensor: Any, *, device: Device = None, copy: bool | None = None) -> Tensor:
+    """A tensor that shares the memory of another library's array, which must have `__dlpack__`."""
+    require_cpu(device)
+    if not hasattr(ext_tensor, "__dlpack__"):
+        raise NotImplementedError(f"from_dlpack() takes an array with __dlpack__, not a {type(ext_tensor).__name__}")
+    array = np.from_dlpack(ext_tensor)
+    return from_numpy(array.copy() if copy else array)
 
 
 def as_tensor(data: Any, dtype: dtypes.dtype | None = None, device: Device = None) -> Tensor:

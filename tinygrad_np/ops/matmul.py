@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import Array, Op, TensorBase, apply, wrap
+from ..core import Array, Op, TensorBase, apply, is_tensor, wrap
 from ..core.arrays import Shape, as_contiguous
 from ..core.blas import product
-from .arguments import listed, operand, promote, public, require_same_dtype
+from .arguments import axis, listed, operand, promote, public, require_same_dtype
 from .elementwise.arithmetic import add_op
 from .movement.shape import same_dtype
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
 
-__all__ = ["addmm", "baddbmm", "bmm", "dot", "einsum", "matmul", "mm", "mv", "outer"]
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "einsum", "matmul", "mm", "mv", "outer", "tensordot"]
 
 _mm = Op(
     "mm", lambda x, y: as_contiguous(product(x, y)), x=lambda g, y: product(g, y.mT), y=lambda g, x: product(x.mT, g)
@@ -129,6 +129,27 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The matrix of all products of an element of each vector."""
     _require_ndim("outer", 1, input, vec2)
     return input.unsqueeze(1) * vec2
+
+
+@public
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
+    """Sums products over the last `dims` dims of `a` and the first of `b`, or over the dims that two lists pair."""
+    require_same_dtype("tensordot", a, b)
+    if is_tensor(dims):
+        dims = dims.item() if dims.numel() == 1 else dims.tolist()
+    if isinstance(dims, int | np.integer):
+        if not 0 <= dims <= min(a.ndim, b.ndim):
+            raise RuntimeError(f"tensordot() can't sum over {dims} dims of shapes {list(a.shape)} and {list(b.shape)}")
+        dims = range(-dims, 0), range(dims)
+    left, right = ([axis(dim, x.ndim) for dim in chosen] for x, chosen in zip((a, b), dims, strict=True))
+    if not len(left) == len(right) == len(set(left)) == len(set(right)) or any(
+        a.shape[i] != b.shape[j] and 1 not in (a.shape[i], b.shape[j]) for i, j in zip(left, right)
+    ):
+        raise RuntimeError(f"tensordot() can't pair dims {left} of {list(a.shape)} with {right} of {list(b.shape)}")
+    first, paired = string.ascii_lowercase[: a.ndim], dict(zip(right, left))
+    second = "".join(first[paired[at]] if at in paired else string.ascii_uppercase[at] for at in range(b.ndim))
+    result = "".join(label for label in first + second if (label in first) != (label in second))
+    return einsum(f"{first},{second}->{result}", a, b)
 
 
 def _parse(equation: str, *ndims: int) -> tuple[list[str], str]:

@@ -26,6 +26,7 @@ POINTWISE = [
     op(in_place("reciprocal log sqrt rsqrt"), positive(3)), op(in_place("pow clip"), positive(3), 2),
     op(in_place("clamp_min clamp_max"), T(4), 0.1, **COMPOSITE), op(in_place("lerp"), T(2), T(2), 0.7),
     op(in_place("addcmul addcdiv"), T(2), T(2), positive(2), value=2), op(in_place("addmm"), *[T(2, 2)] * 3),
+    both("nextafter", T(2, 1), T(3)), op(in_place("remainder fmod"), T(4), positive(4)),
 ]  # fmt: skip
 
 SORTING = [
@@ -68,6 +69,8 @@ MATRICES = [
     op("Tensor.fill_diagonal_", T(2, 3), 5, **COMPOSITE), op("Tensor.fill_diagonal_", T(5, 2), 5, True, **COMPOSITE),
     both("mv", T(2, 3), T(3)), both("addmm", T(2), T(2, 3), T(3, 2)),
     op("addmm", T(2, 1), T(2, 1), T(1, 2), beta=0, alpha=2), both("baddbmm", T(2), T(2, 1, 2), T(2, 2, 2), beta=2),
+    op("tensordot", T(2, 2, 3), T(2, 3), **COMPOSITE), op("tensordot", T(2), T(3), 0, **COMPOSITE),
+    op("tensordot", T(3, 2, 1), T(2, 2, 3), ([0, -1], [2, 0]), **COMPOSITE),
 ]  # fmt: skip
 
 REARRANGING = [

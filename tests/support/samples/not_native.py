@@ -33,8 +33,8 @@ NUMPY_CALLS = {
     "dot": "F.linear add maximum minimum mul nn.GRUCell nn.LSTMCell nn.MultiheadAttention nn.RMSNorm nn.RNNCell sub "
     "sum",
     "floor_divide": "__floordiv__ __ifloordiv__ __imod__ __mod__ __rfloordiv__ __rmod__ div div_ floor_divide "
-    "remainder",
-    "fmod": "fmod",
+    "remainder remainder_",
+    "fmod": "fmod fmod_",
     "getitem": "__getitem__ __setitem__ diag diag_embed index_add_ index_copy index_copy_ index_select "
     "masked_select repeat_interleave sort",
     "inv": "det inverse linalg.cholesky linalg.det linalg.inv linalg.slogdet logdet slogdet",
@@ -46,11 +46,12 @@ NUMPY_CALLS = {
     "logical_xor": "logical_xor",
     "matmul": "F.linear matmul nn.GRU nn.GRUCell nn.LSTM nn.LSTMCell nn.MultiheadAttention nn.RNN nn.RNNCell",
     "nan_to_num": "addmm nan_to_num nan_to_num_",
+    "nextafter": "nextafter",
     "partition": "median",
     "pinv": "linalg.lstsq linalg.pinv",
     "power": "cdist pow",
     "reduce": "nn.Conv2d nn.MaxPool2d nn.MultiheadAttention prod",
-    "remainder": "F.max_pool2d __imod__ __mod__ __rmod__ nn.AdaptiveMaxPool2d nn.MaxPool2d remainder",
+    "remainder": "F.max_pool2d __imod__ __mod__ __rmod__ nn.AdaptiveMaxPool2d nn.MaxPool2d remainder remainder_",
     "right_shift": "__irshift__ __rrshift__ __rshift__",
     "roll": "roll",
     "round": "round",

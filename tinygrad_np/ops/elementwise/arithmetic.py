@@ -7,15 +7,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core import Array, Op, apply, identity, is_tensor
-from ..arguments import Operand, apply_wide, floating, promote, public, require_floating, require_same_dtype, variant
+from ..arguments import (
+    Operand,
+    apply_wide,
+    floating,
+    promote,
+    public,
+    require_floating,
+    require_same_dtype,
+    require_tensor,
+    variant,
+)
 from .selection import masked, select
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
 __all__ = [
-    "add", "addcdiv", "addcmul", "atan2", "div", "floor_divide", "fmod", "lerp", "logaddexp", "mul", "pow", "remainder",
-    "sub",
+    "add", "addcdiv", "addcmul", "atan2", "div", "floor_divide", "fmod", "lerp", "logaddexp", "mul", "nextafter", "pow",
+    "remainder", "sub",
 ]  # fmt: skip
 
 add_op = Op("add", np.add, x=identity, y=identity)
@@ -236,3 +246,12 @@ def _fractional(op: Op, input: Tensor, other: Tensor) -> Tensor:
 
 atan2 = variant("atan2", _fractional, _atan2, "The angle of the point whose y is `input` and whose x is `other`.")
 logaddexp = variant("logaddexp", _fractional, _logaddexp, "log(exp(input) + exp(other)), without overflow.")
+
+_nextafter = Op("nextafter", np.nextafter, x=lambda g, x, y: masked(g, x != y), y=lambda g: masked(g, False))
+
+
+@public
+def nextafter(input: Tensor, other: Tensor) -> Tensor:
+    """The floating-point number next to `input`, in the direction of `other`."""
+    x, y = promote(require_tensor("nextafter", input), require_tensor("nextafter", other))
+    return apply(_nextafter, require_floating("nextafter", x), y)
