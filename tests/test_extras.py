@@ -34,6 +34,7 @@ USES = {
     "mlp.plot_decision_boundary(perceptron, x, [0, 1, 0, 1], 'boundary.png')": "matplotlib",
     "train.fit(model, (x, x[:, 0]), 'MeanSquareError', use_progress_bar=True)": "tqdm",
     "tg.save(model.state_dict(), 'weights.safetensors')": "safetensors",
+    "train.fit(model, (x, x[:, 0]), 'MeanSquareError', callbacks=train.TensorBoard())": "tensorboardX",
     "datasets.load_mnist(name='mnist')": "pooch",
 }
 

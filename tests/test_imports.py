@@ -37,6 +37,7 @@ def runtime_imports(node, package):
 @pytest.mark.parametrize("path", sorted(path.relative_to(ROOT) for path in ROOT.rglob("*.py")), ids=str)
 def test_imports_point_down(path):
     level = LEVEL["__main__" if "standin" in path.parts else path.parts[0].removesuffix(".py")]  # the runner's
+    level = LEVEL["train"] if path.name == "tensorboard.py" else level  # it only has PyTorch's place in `utils`
     tree = ast.parse((ROOT / path).read_text(encoding="utf-8"))
     for name in runtime_imports(tree, ".".join(["tinygrad_np", *path.parts[:-1]])):
         top, part, *_ = [*name.split("."), "__init__"]

@@ -11,6 +11,8 @@ EXTRAS = {
     "tqdm": "train",
     "safetensors": "io",
     "pooch": "io",
+    "tensorboardX": "tensorboard",
+    "PIL": "vision",
 }
 
 

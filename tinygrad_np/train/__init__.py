@@ -1,11 +1,11 @@
 """Training without writing a loop."""
 
-from .callbacks import Callback, EarlyStopping, ModelCheckpoint
+from .callbacks import Callback, EarlyStopping, ModelCheckpoint, TensorBoard
 from .history import History
 from .loop import Run, TrainingDiverged, evaluate, fit, predict
 from .objective import Objective
 
 __all__ = [
-    "Callback", "EarlyStopping", "History", "ModelCheckpoint", "Objective", "Run", "TrainingDiverged", "evaluate",
-    "fit", "predict",
+    "Callback", "EarlyStopping", "History", "ModelCheckpoint", "Objective", "Run", "TensorBoard", "TrainingDiverged",
+    "evaluate", "fit", "predict",
 ]  # fmt: skip

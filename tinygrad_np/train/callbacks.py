@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..compat.extras import require
 from ..ops.arguments import one_of
 from ..serialization import save
+from ..utils.tensorboard import SummaryWriter
 from . import checkpoint
 from .arguments import as_count
 from .batches import known_length
@@ -153,6 +154,30 @@ class ModelCheckpoint(_Watcher):
     def on_epoch_end(self, run: Run, logs: dict[str, float]) -> None:
         if self._improves(run, logs) or not self.save_best_only:
             save(checkpoint.capture(run), self._path_at(run.epoch))
+
+
+class TensorBoard(Callback):
+    """Logs each epoch's metrics and learning rate under `log_dir`, and with `histograms` the parameters too."""
+
+    def __init__(self, log_dir: Path | None = None, histograms: bool = False) -> None:
+        self.log_dir, self.histograms = log_dir, histograms
+        self.writer: SummaryWriter | None = None
+
+    def on_epoch_begin(self, run: Run) -> None:
+        # A resumed run replaces what was logged after its checkpoint.
+        self.writer = self.writer or SummaryWriter(self.log_dir, purge_step=run.epoch if run.epoch > 1 else None)
+
+    def on_epoch_end(self, run: Run, logs: dict[str, float]) -> None:
+        assert self.writer
+        for key, value in ({"lr": run.optimizer.param_groups[0]["lr"]} | logs).items():
+            self.writer.add_scalar(key, value, run.epoch)
+        for name, parameter in run.model.named_parameters() if self.histograms else ():
+            self.writer.add_histogram(name, parameter, run.epoch)
+
+    def on_train_end(self, run: Run) -> None:
+        if self.writer:
+            self.writer.close()
+        self.writer = None
 
 
 class ProgressBar(Callback):
