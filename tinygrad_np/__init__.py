@@ -10,7 +10,7 @@ from ._tensor.printing import set_printoptions
 from .compat import moved as _moved
 from .compat.hardware import *
 from .compat.legacy import *
-from .compiler.hot import use_deterministic_algorithms
+from .compiler.hot import are_deterministic_algorithms_enabled, use_deterministic_algorithms
 from .core import is_tensor
 from .core.devices import device
 from .core.dtypes import (
@@ -64,6 +64,10 @@ newaxis = None
 # What most programs don't need is imported on first use.
 _LAZY_MODULES = ("compiler", "datasets", "distributions", "mlp", "serialization", "testing", "train", "viz")
 _LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization"}
+_LAZY_COMPAT = {
+    **dict.fromkeys(("distributed", "hub", "jit", "onnx", "profiler"), "placeholders"),
+    **dict.fromkeys(("TypedStorage", "UntypedStorage"), "storage"),
+}
 
 if TYPE_CHECKING:
     from . import datasets as datasets
@@ -82,4 +86,8 @@ else:
             return importlib.import_module(f".{name}", __name__)
         if name in _LAZY_FUNCTIONS:
             return getattr(__getattr__(_LAZY_FUNCTIONS[name]), name)
+        if name in _LAZY_COMPAT:
+            return getattr(importlib.import_module(f".compat.{_LAZY_COMPAT[name]}", __name__), name)
+        if name in ("multiprocessing", "storage"):
+            return importlib.import_module(f".compat.{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}: it has only a part of PyTorch's names")

@@ -5,6 +5,7 @@ usage: python -m tinygrad_np script.py [args]
 
 from __future__ import annotations
 
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -20,8 +21,9 @@ def _lacking_name(error: BaseException) -> str | None:
             return f"torch.Tensor.{error.name}"
         if isinstance(error.obj, ModuleType) and error.obj.__name__.partition(".")[0] == "tinygrad_np":
             return f"{error.obj.__name__.replace('tinygrad_np', 'torch', 1)}.{error.name}"
-    if type(error) is ImportError and (error.name or "").partition(".")[0] == "tinygrad_np":
-        return "that name"
+    missing = re.match(r"cannot import name '(\w+)' from 'tinygrad_np([\w.]*)'", str(error))
+    if missing and isinstance(error, ImportError):
+        return f"torch{missing[2]}.{missing[1]}"
     return None
 
 

@@ -3,7 +3,15 @@ from graphs import leaf
 
 import tinygrad_np as tg
 from tinygrad_np.autograd import gradcheck
-from tinygrad_np.autograd.functional import hessian, jacobian
+from tinygrad_np.autograd.functional import hessian, jacobian, vjp
+
+
+def test_vjp():
+    x, y = tg.tensor([1.0, 2.0]), tg.tensor(3.0)
+    value, products = vjp(lambda x, y: x * y, (x, y), tg.tensor([1.0, 10.0]))
+    assert [each.tolist() for each in (value, *products)] == [[3, 6], [3, 30], 21] and not value.requires_grad
+    assert vjp(lambda x: y, x)[1].tolist() == [0, 0]
+    assert gradcheck(lambda x: vjp(tg.prod, x, create_graph=True)[1], leaf(1, 2))
 
 
 def test_jacobian_and_hessian():

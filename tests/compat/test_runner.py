@@ -57,9 +57,10 @@ print(callable(torch.autograd.gradcheck), torch.autograd.function.Function is to
     [
         ("torch.fft", "does not implement torch.fft"),
         ("torch.nn.Fold", "does not implement torch.nn.Fold"),
-        ("torch.nn.Parameter(torch.ones(1)).to_sparse()", "does not implement torch.Tensor.to_sparse"),
-        ("from torch.nn import Fold", "does not implement that name"),
-        ("import torch.utils.tensorboard", "'torch.utils.tensorboard': this script runs on tinygrad_np"),
+        ("torch.nn.Parameter(torch.ones(1)).to_mkldnn()", "does not implement torch.Tensor.to_mkldnn"),
+        ("from torch.nn import Fold", "does not implement torch.nn.Fold"),
+        ("import torch.utils.cpp_extension", "'torch.utils.cpp_extension': this script runs on tinygrad_np"),
+        ("import torch.onnx; torch.onnx.export(None)", "does not implement torch.onnx.export"),
         ("torch.ones(1).cuda()", "runs on the CPU only"),
     ],
 )
@@ -68,6 +69,31 @@ def test_a_name_that_we_lack_is_explained(tmp_path, line, words):
     assert done.returncode == 1
     assert words in done.stderr
     assert "runpy" not in done.stderr
+
+
+def test_the_version_is_the_one_that_we_follow(tmp_path):
+    source = """
+import importlib.metadata
+installed = importlib.metadata.version("torch")
+import torch
+torch.save({"version": torch.__version__}, "saved.pt")
+print(installed, torch.__version__, torch.load("saved.pt")["version"], "2.8" < torch.__version__ <= (2, 13))"""
+    assert run(tmp_path, source).stdout == "2.13.0+tinygrad.np " * 3 + "True\n"
+
+
+def test_spawn_runs_each_rank_and_reports_a_failure(tmp_path):
+    source = """
+import sys, torch.multiprocessing as mp
+def work(rank, queue, code):
+    queue.put(rank)
+    sys.exit(code)
+if __name__ == "__main__":
+    queue = mp.get_context("spawn").SimpleQueue()
+    mp.spawn(work, (queue, 0), nprocs=2)
+    print(sorted([queue.get(), queue.get()]))
+    mp.spawn(work, (queue, 3))"""
+    done = run(tmp_path, source)
+    assert done.stdout == "[0, 1]\n" and "process 0 terminated with exit code 3" in done.stderr
 
 
 def test_the_scripts_own_mistakes_get_no_such_note(tmp_path):

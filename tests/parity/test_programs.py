@@ -1,4 +1,4 @@
-"""Each script in programs/ prints under `python -m tinygrad_np` what it prints on PyTorch, up to rounding."""
+"""Each script in programs/ and companions/ prints under the runner what it prints on PyTorch, up to rounding."""
 
 import re
 import subprocess
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+PROGRAMS = [each for name in ("programs", "companions") for each in sorted(Path(__file__).with_name(name).glob("*.py"))]
 NUMBER = re.compile(r" *(-?\d+\.?\d*(?:e[-+]?\d+)?)")
 
 
@@ -16,7 +17,7 @@ def printed(folder, *command):
     return NUMBER.sub("#", done.stdout).splitlines(), [float(number) for number in NUMBER.findall(done.stdout)]
 
 
-@pytest.mark.parametrize("program", sorted(Path(__file__).with_name("programs").glob("*.py")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda p: p.stem)
 def test_output(program, tmp_path):
     our_text, our_numbers = printed(tmp_path, "-m", "tinygrad_np", program)
     their_text, their_numbers = printed(tmp_path, program)

@@ -112,7 +112,22 @@ def test_collate_takes_flipped_and_big_endian_arrays():
     assert batch["y"].dtype is tg.float64 and batch["name"] == ["a", "a"]
 
 
-@pytest.mark.parametrize("option", [{"worker_init_fn": print}, {"timeout": 5}])
-def test_options_that_need_real_workers_are_refused(option):
-    with pytest.raises(NotImplementedError, match=next(iter(option))):
-        data.DataLoader(table(), num_workers=2, **option)
+def test_a_timeout_needs_real_workers_and_is_refused():
+    with pytest.raises(NotImplementedError, match="timeout"):
+        data.DataLoader(table(), num_workers=2, timeout=5)
+
+
+def test_worker_init_fn_leaves_the_programs_generators_alone():
+    started = []
+
+    def prepare(worker):
+        started.append((worker, data.get_worker_info().num_workers))
+        tg.manual_seed(1), np.random.seed(1)
+
+    def draws(**options):
+        tg.manual_seed(0), np.random.seed(0)
+        batches = [batch.tolist() for batch in data.DataLoader(range(5), 2, shuffle=True, **options)]
+        return batches, tg.rand(1).item(), tg.initial_seed(), np.random.rand(), data.get_worker_info()
+
+    assert draws(num_workers=2, worker_init_fn=prepare) == draws()
+    assert started == [(0, 2), (1, 2)]

@@ -11,11 +11,17 @@ from ..core.differentiate import grad
 from ..core.modes import enable_grad
 from ..ops.movement.shape import stack
 
-__all__ = ["hessian", "jacobian"]
+__all__ = ["hessian", "jacobian", "vjp"]
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def _variables(caller: str, inputs: Any, create_graph: bool) -> list[Tensor]:
+    if not all(map(is_tensor, as_tuple(inputs))):
+        raise TypeError(f"the inputs of {caller}() must be a Tensor or a tuple of Tensors")
+    return [x[...] if create_graph and x.requires_grad else x.detach().requires_grad_() for x in as_tuple(inputs)]
 
 
 def jacobian_blocks(output: Tensor, inputs: Sequence[Tensor], create_graph: bool, strict: bool = False) -> list[Tensor]:
@@ -41,13 +47,33 @@ def jacobian(
     """The Jacobian of `func` at `inputs`: nested by output and then by input, where those are tuples."""
     if strategy != "reverse-mode":
         raise NotImplementedError(f"jacobian() does not support strategy={strategy!r}")
-    if not all(map(is_tensor, as_tuple(inputs))):
-        raise TypeError("the inputs of jacobian() must be a Tensor or a tuple of Tensors")
-    xs = [x[...] if create_graph and x.requires_grad else x.detach().requires_grad_() for x in as_tuple(inputs)]
+    xs = _variables("jacobian", inputs, create_graph)
     outputs = func(*xs)
     blocks = [jacobian_blocks(output, xs, create_graph, strict) for output in as_tuple(outputs)]
     by_output = [row[0] if is_tensor(inputs) else tuple(row) for row in blocks]
     return by_output[0] if is_tensor(outputs) else tuple(by_output)
+
+
+@enable_grad()
+def vjp(
+    func: Callable[..., Any],
+    inputs: Tensor | tuple[Tensor, ...],
+    v: Tensor | tuple[Tensor, ...] | None = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> tuple[Any, Any]:
+    """The result of `func` at `inputs`, and the product of `v` with its Jacobian there."""
+    xs = _variables("vjp", inputs, create_graph)
+    result = func(*xs)
+    outputs = as_tuple(result)
+    pairs = zip(outputs, [None] * len(outputs) if v is None else as_tuple(v), strict=True)
+    if used := [pair for pair in pairs if pair[0].requires_grad or strict]:
+        ys, vs = zip(*used)
+        products = grad(ys, xs, vs, create_graph=create_graph, materialize_grads=not strict)
+    else:
+        products = tuple(x.new_zeros(x.shape) for x in xs)
+    outputs = outputs if create_graph else tuple(each.detach() for each in outputs)
+    return outputs[0] if is_tensor(result) else outputs, products[0] if is_tensor(inputs) else products
 
 
 def hessian(

@@ -9,12 +9,12 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from ..core.devices import require_cpu
+from ..core.devices import CPU, device, require_cpu
 from ..ops.arguments import refuse
 
 __all__ = [
-    "accelerator", "amp", "autocast", "backends", "cuda", "get_num_threads", "mps", "set_default_device",
-    "set_float32_matmul_precision", "set_num_threads", "version",
+    "accelerator", "amp", "autocast", "backends", "cuda", "get_default_device", "get_num_threads", "mps",
+    "set_default_device", "set_float32_matmul_precision", "set_num_threads", "version",
 ]  # fmt: skip
 
 _threads: int | None = None
@@ -59,6 +59,11 @@ def set_num_threads(count: int, /) -> None:
 
 def set_float32_matmul_precision(precision: str) -> None:
     """Has no effect: products always have full precision."""
+
+
+def get_default_device() -> device:
+    """The CPU."""
+    return CPU
 
 
 def set_default_device(device: Any) -> None:
@@ -110,8 +115,17 @@ mps = _module("mps", **_ABSENT)
 accelerator = _module("accelerator", **_ABSENT, current_accelerator=lambda check_available=False: None)
 backends = _module(
     "backends",
-    cudnn=_module("backends.cudnn", is_available=_no, enabled=True, benchmark=False, deterministic=False),
+    cudnn=_module(
+        "backends.cudnn",
+        is_available=_no,
+        version=_ignore,
+        enabled=True,
+        benchmark=False,
+        deterministic=False,
+        allow_tf32=True,
+    ),
+    mkldnn=_module("backends.mkldnn", is_available=_no, enabled=True, allow_tf32=None),
     cuda=_module("backends.cuda", is_built=_no, matmul=_module("backends.cuda.matmul", allow_tf32=False)),
     mps=_module("backends.mps", is_available=_no, is_built=_no),
 )
-version = _module("version", cuda=None)
+version = _module("version", cuda=None, hip=None)

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor", "LongTensor", "arccos",
-    "arcsin", "arctan", "clamp_max", "clamp_min", "concat", "concatenate", "det", "divide", "inverse",
-    "is_floating_point", "logdet", "moveaxis", "multiply", "norm", "numel", "preserve_format", "slogdet",
+    "arcsin", "arctan", "asarray", "clamp_max", "clamp_min", "concat", "concatenate", "det", "divide",
+    "inverse", "is_floating_point", "logdet", "moveaxis", "multiply", "norm", "numel", "preserve_format", "slogdet",
     "subtract", "trapz", "true_divide",
 ]  # fmt: skip
 
@@ -102,6 +102,28 @@ def norm(
     return normalizers.p_norm(input, p, dim, keepdim, dtype)
 
 
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtypes.dtype | None = None,
+    device: Device = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """`as_tensor` under the array API's name. It reads a storage or a buffer as raw memory."""
+    from .storage import TypedStorage
+
+    if isinstance(obj, TypedStorage):
+        obj = obj.flat.numpy().view(dtype or obj.dtype)
+    elif isinstance(obj, bytes | bytearray | memoryview):
+        obj = np.frombuffer(obj, dtypes.to_numpy_dtype(dtype))
+    result = creation.as_tensor(obj, dtype=dtype, device=device)
+    if copy is False and result is not obj and not np.may_share_memory(result.numpy(force=True), obj):
+        raise ValueError(f"can't alias this {type(obj).__name__} as a {result.dtype} tensor; leave out copy=False")
+    result = result.clone() if copy else result
+    return result if requires_grad is None else result.requires_grad_(requires_grad)
+
+
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant; NaN where that is negative."""
     sign, size = slogdet(input)
@@ -143,6 +165,20 @@ class Methods:
     def pin_memory(self) -> Self:
         """The tensor itself."""
         return self
+
+    def storage(self) -> Any:
+        """The elements that this tensor spans in memory, or for a view those that its base spans."""
+        from .storage import storage_of
+
+        return storage_of(self)
+
+    def untyped_storage(self) -> Any:
+        """`storage()` as bytes."""
+        return self.storage().untyped()
+
+    def storage_offset(self: Any) -> int:
+        """How many elements into `storage()` this tensor starts."""
+        return int(self.data_ptr() - self.storage().flat.data_ptr()) // int(self.element_size())
 
     def ndimension(self: Any) -> int:
         """The number of dims."""

@@ -1,29 +1,47 @@
-"""There is one device, the CPU. This keeps PyTorch's device boilerplate working."""
+"""Any device can be named, and only the CPU can be used. This keeps PyTorch's device boilerplate working."""
 
 from __future__ import annotations
 
+import re
+from typing import Self
+
+_SPELLING = re.compile(r"(cpu|cuda|mps|xpu|meta|xla|hip|hpu|ipu|mtia|vulkan|lazy|privateuseone)(?::(0|[1-9]\d*))?")
+
 
 class device:
-    """The CPU. Naming any other device is an error."""
+    """The name of a device, such as "cpu" or "cuda:0". Using any but the CPU is an error."""
 
     type = "cpu"
-    index = None
+    index: int | None = None
 
     def __init__(self, type: str | int | device, index: int | None = None) -> None:
-        if str(type).partition(":")[0] != "cpu":
-            raise NotImplementedError(f"device {type!r} is not available: tinygrad_np runs on the CPU only")
+        if isinstance(type, int):
+            raise NotImplementedError(f"accelerator {type} is not available: tinygrad_np runs on the CPU only")
+        if not isinstance(type, str | device):
+            raise TypeError(f"device() expects a string such as 'cpu', got {type!r}")
+        name = str(type) if index is None else f"{type}:{index}"
+        if not (parts := _SPELLING.fullmatch(name)):
+            raise RuntimeError(f"Invalid device string: {name!r}; expected one such as 'cpu' or 'cuda:0'")
+        self.type, self.index = parts[1], int(parts[2]) if parts[2] else None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, device)
+        return isinstance(other, device) and (self.type, self.index) == (other.type, other.index)
 
     def __hash__(self) -> int:
-        return hash(self.type)
+        return hash((self.type, self.index))
 
     def __str__(self) -> str:
-        return self.type
+        return self.type if self.index is None else f"{self.type}:{self.index}"
 
     def __repr__(self) -> str:
-        return "device(type='cpu')"
+        return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+    def __enter__(self) -> Self:
+        require_cpu(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
 
 
 Device = device | str | int | None
@@ -32,5 +50,5 @@ CPU = device("cpu")
 
 def require_cpu(requested: Device) -> None:
     """Refuses a `device=` argument that isn't the CPU."""
-    if requested is not None:
-        device(requested)
+    if requested is not None and (requested if isinstance(requested, device) else device(requested)).type != "cpu":
+        raise NotImplementedError(f"device '{requested}' is not available: tinygrad_np runs on the CPU only")

@@ -14,10 +14,11 @@ from ..core.devices import require_cpu
 from ..ops.arguments import refuse
 from ..ops.creation import empty
 from . import reader, safetensors_file, writer
+from .allowlist import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from .atomic import replacing
 from .diagnosis import DamagedFile
 
-__all__ = ["load", "save"]
+__all__ = ["add_safe_globals", "clear_safe_globals", "get_safe_globals", "load", "safe_globals", "save"]
 
 File = str | os.PathLike[str] | IO[bytes]
 

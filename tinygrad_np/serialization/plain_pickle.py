@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import pickletools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _LITERALS = frozenset(
@@ -55,8 +55,14 @@ PLAIN_TYPES: dict[str, Callable[..., Any]] = {
 }
 
 
-def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callable[[Any], Any], encoding: str) -> Any:
-    """Runs the pickle's stack machine. Only what `find` returns can be called."""
+def loads(
+    data: bytes,
+    find: Callable[[str, str], Any],
+    persistent_load: Callable[[Any], Any],
+    encoding: str,
+    allowed: Sequence[Any] = (),
+) -> Any:
+    """Runs the pickle's stack machine. Only what `find` returns can be called, and only `allowed` classes get state."""
     stack: list[Any] = []
     below_marks: list[list[Any]] = []
     memo: dict[int, Any] = {}
@@ -76,10 +82,10 @@ def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callabl
             below_marks.append(stack)
             stack = []
         elif name in _OPERANDS:
-            _collect(name, [stack.pop() for _ in range(_OPERANDS[name])][::-1], stack)
+            _collect(name, [stack.pop() for _ in range(_OPERANDS[name])][::-1], stack, allowed)
         elif name in ("TUPLE", "APPENDS", "SETITEMS", "ADDITEMS", "FROZENSET"):
             items, stack = stack, below_marks.pop()
-            _collect(name, items, stack)
+            _collect(name, items, stack, allowed)
         elif name in ("GLOBAL", "STACK_GLOBAL"):
             attribute, module = arg.split(" ", 1)[::-1] if arg else (stack.pop(), stack.pop())
             stack.append(find(expect(module, str), expect(attribute, str)))
@@ -88,11 +94,16 @@ def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callabl
             copies_left -= sum(len(each) for each in args if isinstance(each, (tuple, list, dict, str, bytes)))
             if copies_left < 0:
                 raise ValueError("it would grow to many times its size")
-            stack.append(stack.pop()(*args))
+            maker = stack.pop()
+            stack.append(
+                maker.__new__(maker, *args) if name == "NEWOBJ" and _is_among(maker, allowed) else maker(*args)
+            )
         elif name in ("SHORT_BINSTRING", "BINSTRING"):  # Python 2's text, which `genops` has read as Latin-1
             stack.append(arg.encode("latin1").decode(encoding))
         elif name == "BINPERSID":
             stack.append(persistent_load(stack.pop()))
+        elif name == "BUILD" and type(stack[-2]) in allowed:
+            _set_state(stack[-2], stack.pop())
         elif name == "BUILD":  # attributes, such as the layers' versions on PyTorch's state dicts
             state, target = expect(stack.pop(), dict), expect(stack[-1], OrderedDict)
             # An attribute that hid a method would change what the loader and its caller run.
@@ -103,14 +114,27 @@ def loads(data: bytes, find: Callable[[str, str], Any], persistent_load: Callabl
     return result
 
 
-def _collect(opcode: str, items: list[Any], stack: list[Any]) -> None:
+def _is_among(value: Any, allowed: Sequence[Any]) -> bool:
+    return any(value is each for each in allowed)  # `in` would run the value's own `==`
+
+
+def _set_state(target: Any, state: Any) -> None:
+    if hasattr(target, "__setstate__"):
+        target.__setstate__(state)
+        return
+    for attributes in state if isinstance(state, tuple) else [state]:  # a pair, if the class has slots
+        for name, value in expect(attributes or {}, dict).items():
+            object.__setattr__(target, name, value)
+
+
+def _collect(opcode: str, items: list[Any], stack: list[Any], allowed: Sequence[Any]) -> None:
     """Makes a container of `items`, or adds them to the one on top of the stack."""
     if opcode.startswith("TUPLE"):
         stack.append(tuple(items))
     elif opcode.startswith("APPEND"):
-        expect(stack[-1], list).extend(items)
+        expect(stack[-1], list, *allowed).extend(items)
     elif opcode.startswith("SETITEM"):
-        expect(stack[-1], dict, OrderedDict).update(zip(_keys(items[::2]), items[1::2], strict=True))
+        expect(stack[-1], dict, OrderedDict, *allowed).update(zip(_keys(items[::2]), items[1::2], strict=True))
     elif opcode == "ADDITEMS":
         expect(stack[-1], set).update(_keys(items))
     else:

@@ -11,7 +11,7 @@ from typing import IO, Any
 from .._tensor import Size, Tensor
 from ..core import devices, dtypes
 from ..nn.parameter import Parameter
-from . import formats, plain_pickle, safetensors_file
+from . import allowlist, formats, plain_pickle, safetensors_file
 from .diagnosis import DamagedFile, blaming_the_file, not_a_checkpoint
 from .plain_pickle import PLAIN_TYPES, expect
 from .storages import DTYPES, STORAGE_CLASSES, UNTYPED_STORAGE, Storage
@@ -86,7 +86,7 @@ _TORCH_NAMES: dict[str, Callable[..., Any] | dtypes.dtype | None] = {
     "torch._tensor._rebuild_from_type_v2": _tensor_of_type,
     "torch.Tensor": None,  # the class itself would allocate whatever a file calls it with
     "torch.Size": lambda sizes: Size(expect(each, int) for each in expect(sizes, tuple)),
-    "torch.device": lambda *_: devices.CPU,
+    "torch.device": lambda kind, index=None: devices.device(expect(kind, str), expect(index, int, type(None))),
     "torch.torch_version.TorchVersion": _Version,
     "torch.bfloat16": dtypes.bfloat16,
     "torch.BFloat16Storage": dtypes.bfloat16,
@@ -104,21 +104,24 @@ def _find_in_torch(name: str) -> Any:
     return _TORCH_NAMES[name]
 
 
-def _find_plain(module: str, attribute: str) -> Any:
+def _find_plain(allowed: dict[str, Any], module: str, attribute: str) -> Any:
     name = f"{'builtins' if module == '__builtin__' else module}.{attribute}"
     if name.startswith("torch."):
         return _find_in_torch(name)
     if name not in PLAIN_TYPES:
+        if name in allowed:
+            return allowed[name]
         raise pickle.UnpicklingError(
             f"it holds a {name}, which is neither a tensor nor plain data. If you trust the file, pass "
-            "weights_only=False, which lets it run any code"
+            "weights_only=False, which lets it run any code, or allow this one name with serialization.add_safe_globals"
         )
     return PLAIN_TYPES[name]
 
 
 @blaming_the_file()
 def _unpickle_plain(pickled: bytes, storage: Callable[[Any], Any], encoding: str) -> Any:
-    return plain_pickle.loads(pickled, _find_plain, storage, encoding)
+    allowed = allowlist.by_name()
+    return plain_pickle.loads(pickled, functools.partial(_find_plain, allowed), storage, encoding, [*allowed.values()])
 
 
 def _unpickle_anything(pickled: bytes, storage: Callable[[Any], Any], encoding: str) -> Any:

@@ -87,7 +87,7 @@ class _Pickler(pickle._Pickler):  # the one in C refuses to write a name that it
         if isinstance(obj, Size):
             return _Name("torch.Size"), (tuple(obj),)
         if isinstance(obj, devices.device):
-            return _Name("torch.device"), ("cpu",)
+            return _Name("torch.device"), (obj.type,) if obj.index is None else (obj.type, obj.index)
         return NotImplemented
 
     def save_global(self, obj: Any, name: Any = None) -> None:

@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 import tinygrad_np
+from tinygrad_np.compat import internals
 
 # PyTorch's modules whose contents we keep in other files. Each stands for the package that exports them.
 _FOLDED = {
@@ -25,6 +26,7 @@ _MOVED = {
     "utils.data._utils.collate": "utils.data.collate",
     "utils.hooks": "core.hooks",
 }
+_ON_DEMAND = {"multiprocessing": "compat.multiprocessing", "storage": "compat.storage"}
 
 
 class _Importer:
@@ -34,7 +36,7 @@ class _Importer:
         top, _, rest = name.partition(".")
         if top != "torch":
             return None
-        ours = f"tinygrad_np.{_MOVED.get(rest, rest)}".rstrip(".")
+        ours = f"tinygrad_np.{(_MOVED | _ON_DEMAND).get(rest, rest)}".rstrip(".")
         try:
             return ModuleSpec(name, self, loader_state=importlib.import_module(ours))  # type: ignore[arg-type]
         except ModuleNotFoundError as error:
@@ -53,5 +55,6 @@ class _Importer:
 
 sys.meta_path.insert(0, _Importer())
 sys.modules[__name__] = tinygrad_np
+internals.install(tinygrad_np)
 for _path in _MOVED:  # PyTorch imports these itself, so scripts say `nn.modules.conv.Conv2d` with no import
     importlib.import_module(f"torch.{_path}")

@@ -56,6 +56,11 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     _veto("deterministic", "use_deterministic_algorithms(True) keeps loops in NumPy", mode)
 
 
+def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` was last told."""
+    return "deterministic" in _vetoes
+
+
 @contextlib.contextmanager
 def own_policy(policy: Policy) -> Iterator[None]:
     """Within this block, what turns native doesn't depend on what the thread ran before."""

@@ -189,7 +189,8 @@ class ModuleDict(_Dict):
 
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
         super().__init__()
-        self.update(modules or ())
+        if modules is not None:  # a subclass's `update` may not be ready yet
+            self.update(modules)
 
 
 class ParameterDict(_Dict):
@@ -199,7 +200,8 @@ class ParameterDict(_Dict):
 
     def __init__(self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None) -> None:
         super().__init__()
-        self.update(parameters or ())
+        if parameters is not None:
+            self.update(parameters)
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._tg_items().get(key, default)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -78,6 +78,9 @@ class Members(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._names)
+
+    def items(self) -> ItemsView[str, Any]:
+        return self.copy().items()  # a dict's own, which can be reversed
 
     def copy(self) -> dict[str, Any]:
         return dict(self)

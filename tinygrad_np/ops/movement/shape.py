@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core import Array, Op, apply, identity, is_eager
+from ...core import Array, Op, alias, apply, identity, is_eager
 from ...core.arrays import Shape, as_contiguous, repeats_elements, row_major_copy
+from ...core.dtypes import to_numpy_dtype
 from ..arguments import Dims, axes, axis, integers, promote_all, public
 
 if TYPE_CHECKING:
@@ -63,10 +64,12 @@ def reshape(input: Tensor, *sizes: int | Sequence[int], shape: Sequence[int] | N
 
 
 @public
-def view(input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None) -> Tensor:
-    """Like `reshape`, but never copies."""
+def view(input: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None = None, dtype: Any = None) -> Tensor:
+    """Like `reshape`, but never copies. Given a dtype, it reads the same bytes as that, outside the graph."""
     if len(sizes) == 1 and hasattr(sizes[0], "is_floating_point") and not hasattr(sizes[0], "shape"):
-        raise NotImplementedError("view() does not support a dtype")
+        dtype = sizes[0]
+    if dtype is not None:
+        return alias(input.numpy(force=True).view(to_numpy_dtype(dtype)), input._version_counter)
     result = apply(new_shape, input, _sizes(sizes, size))
     if result._view is None:
         raise RuntimeError(

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import copy
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic
 
 from ...random import Generator
 from .collate import default_collate, default_convert
-from .dataset import Dataset, IterableDataset, Sample, gather_rows, holds_plain_rows, samples_at
+from .dataset import Dataset, IterableDataset, Sample, Subset, TensorDataset, gather_rows, holds_plain_rows, samples_at
 from .sampler import BatchSampler, RandomSampler, SequentialSampler, draw_seed
+from .workers import WorkerInfo
+from .workers import get_worker_info as get_worker_info
 
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
-
-
-def get_worker_info() -> None:
-    """None, which tells a dataset that it runs in the main process and should give all its samples."""
 
 
 class DataLoader(Generic[Sample]):
     """Iterates over a dataset in batches, or sample by sample with `batch_size=None`.
 
-    Batches are loaded in this process, whatever `num_workers` and the other hints for speed say.
+    Batches are loaded in this process: the `num_workers` workers take turns, each with its own random streams.
     """
 
     __initialized = False
+    _tg_workers: Sequence[WorkerInfo] = ()  # the persistent ones
 
     def __init__(
         self,
@@ -59,12 +60,8 @@ class DataLoader(Generic[Sample]):
             raise ValueError("batch_sampler is mutually exclusive with batch_size, shuffle, sampler, and drop_last")
         if batch_size is None and drop_last:
             raise ValueError("batch_size=None turns batching off, and is mutually exclusive with drop_last")
-        # Run here, a worker_init_fn would reseed the program's own generators at every epoch.
-        if timeout or (num_workers and worker_init_fn):
-            raise NotImplementedError(
-                f"DataLoader loads in the main process, so it does not support "
-                f"{'timeout' if timeout else 'worker_init_fn'}; leave that argument out"
-            )
+        if timeout:
+            raise NotImplementedError("DataLoader loads in the main process, so it does not support timeout")
 
         source: Any = dataset
         if streams:
@@ -86,7 +83,7 @@ class DataLoader(Generic[Sample]):
         self.check_worker_number_rationality()
 
     def check_worker_number_rationality(self) -> None:
-        """Does nothing: there are no workers."""
+        """Does nothing: workers take no core of their own."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _FIXED and self.__initialized:
@@ -116,22 +113,60 @@ class _Epoch(Iterator[Any]):
     """One pass over a DataLoader."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader, self._keys = loader, iter(loader._index_sampler)
-        self._batches = loader._auto_collation
+        self._loader, self._batches = loader, loader._auto_collation
         self._streams = isinstance(loader.dataset, IterableDataset)
         self._gathers = loader.collate_fn is default_collate and holds_plain_rows(loader.dataset)
+        shards = self._streams and loader.num_workers and loader.worker_init_fn
+        self._keys = iter(() if shards else loader._index_sampler)
+        workers = loader._tg_workers
         if not (loader.persistent_workers and loader._tg_has_started):
-            draw_seed(loader.generator)  # PyTorch's seed for its workers: drawn to keep the generator in step
+            workers = self._start_workers(draw_seed(loader.generator))  # as in PyTorch, drawn even with no workers
+            loader._tg_workers = workers if loader.persistent_workers else ()
         loader._tg_has_started = True
+        self._turns = deque((each, self._own_stream(each.dataset) if shards else self._keys) for each in workers)
+
+    def _start_workers(self, seed: int) -> Sequence[WorkerInfo]:
+        loader, count, prepare = self._loader, self._loader.num_workers, self._loader.worker_init_fn
+        if not prepare:
+            source = loader.dataset
+            while type(source) is Subset:
+                source = source.dataset
+            # A stream is read once, not once by each worker. Rows of tensors draw nothing, so turns would only cost.
+            if self._streams or (self._gathers and type(source) is TensorDataset):
+                return []
+            return [WorkerInfo(id, count, seed, loader.dataset) for id in range(count)]
+        workers = [WorkerInfo(id, count, seed, copy.copy(loader.dataset)) for id in range(count)]
+        for worker in workers:
+            with worker.turn():
+                prepare(worker.id)
+        return workers
+
+    def _own_stream(self, stream: Any) -> Iterator[Any]:
+        size = self._loader.batch_size
+        yield from stream if size is None else BatchSampler(stream, size, self._loader.drop_last)
 
     def __next__(self) -> Any:
-        loader, key = self._loader, next(self._keys)
+        while self._turns:
+            worker, keys = self._turns[0]
+            self._turns.rotate(-1)
+            if not self._streams:
+                key = next(keys)  # the sampler draws from the program's generators
+                with worker.turn():
+                    return self._fetch(worker.dataset, key)
+            with worker.turn():
+                for samples in keys:
+                    return self._fetch(worker.dataset, samples)
+            self._turns.pop()
+        return self._fetch(self._loader.dataset, next(self._keys))
+
+    def _fetch(self, dataset: Any, key: Any) -> Any:
+        collate = self._loader.collate_fn
         if self._streams:
-            return loader.collate_fn(key)
+            return collate(key)
         if not self._batches:
-            return loader.collate_fn(loader.dataset[key])
-        batch = gather_rows(loader.dataset, key) if self._gathers else None
-        return batch or loader.collate_fn(samples_at(loader.dataset, key))
+            return collate(dataset[key])
+        batch = gather_rows(dataset, key) if self._gathers else None
+        return batch or collate(samples_at(dataset, key))
 
     def __len__(self) -> int:
         return len(self._loader)
