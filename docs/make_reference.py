@@ -10,14 +10,14 @@ import tinygrad_np
 
 PAGE = Path(__file__).with_name("reference.md")
 MODULES = """linalg autograd autograd.functional nn nn.functional nn.init nn.utils nn.utils.rnn optim optim.lr_scheduler
-utils.data distributions testing viz train mlp datasets""".split()
+utils.data serialization distributions testing viz train mlp datasets""".split()
 WITH_METHODS = ["nn.Module", "optim.Optimizer", "distributions.Distribution", "Generator"]
 BOILERPLATE = ["cuda", "accelerator", "mps", "amp", "backends.cudnn", "backends.mps"]
 
 # The tests check that none of these exists.
 LEFT_OUT = {
-    "Other devices and processes": "distributed multiprocessing nn.DataParallel",
-    "Export and deployment": "jit onnx export fx quantization hub",
+    "Other devices and processes": "distributed.all_reduce nn.DataParallel",
+    "Export and deployment": "export fx quantization",
     "Function transforms": "func vmap autograd.forward_ad",
     "Other kinds of tensor": "complex64 complex128 sparse sparse_coo_tensor nested channels_last Tensor.real",
     "More mathematics": "fft special signal lgamma digamma erfinv histc cummax mode kron cross",
@@ -27,7 +27,6 @@ LEFT_OUT = {
     "More optimizers": "optim.SparseAdam optim.Rprop optim.ASGD optim.swa_utils",
     "More distributions": "distributions.MultivariateNormal distributions.Beta distributions.Gamma "
     "distributions.transforms",
-    "Tools": "serialization.safe_globals profiler utils.tensorboard utils.checkpoint",
 }
 
 INTRODUCTION = """# API reference

@@ -10,10 +10,13 @@ import tinygrad_np as tg
 from tinygrad_np.autograd import grad, gradcheck, gradgradcheck
 
 NOT_OPS = {
-    "": "is_tensor is_grad_enabled get_default_dtype set_default_dtype set_printoptions manual_seed initial_seed "
+    "": "are_deterministic_algorithms_enabled get_default_device asarray "
+    "is_tensor is_grad_enabled get_default_dtype set_default_dtype set_printoptions manual_seed initial_seed "
     "seed numel is_floating_point get_num_threads set_num_threads set_float32_matmul_precision set_default_device "
-    "use_deterministic_algorithms get_rng_state set_rng_state result_type promote_types is_complex frombuffer from_dlpack",
-    "Tensor.": "shape ndim dtype device size dim numel is_floating_point is_contiguous requires_grad requires_grad_ "
+    "use_deterministic_algorithms get_rng_state set_rng_state result_type promote_types is_complex "
+    "frombuffer from_dlpack",
+    "Tensor.": "storage untyped_storage storage_offset "
+    "shape ndim dtype device size dim numel is_floating_point is_contiguous requires_grad requires_grad_ "
     "cuda is_cuda is_cpu is_sparse pin_memory ndimension nelement element_size stride data_ptr detach_ "
     "layout nbytes is_mps is_xpu is_complex "
     "grad grad_fn is_leaf backward retain_grad register_hook item tolist numpy to_numpy as_subclass",

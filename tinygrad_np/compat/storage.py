@@ -40,7 +40,7 @@ class TypedStorage:
     size = __len__
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.tolist())
+        yield from self.tolist()
 
     def __getitem__(self, key: int | slice) -> Any:
         return type(self)(self.flat[key]) if isinstance(key, slice) else self.flat[key].item()
