@@ -9,8 +9,8 @@ from pathlib import Path
 import tinygrad_np
 
 PAGE = Path(__file__).with_name("reference.md")
-MODULES = """linalg autograd autograd.functional nn nn.functional nn.init nn.utils nn.utils.rnn optim optim.lr_scheduler
-utils.data serialization distributions testing viz train mlp datasets""".split()
+MODULES = """linalg sparse autograd autograd.functional nn nn.functional nn.init nn.utils nn.utils.rnn optim
+optim.lr_scheduler utils.data serialization distributions testing viz train mlp datasets""".split()
 WITH_METHODS = ["nn.Module", "optim.Optimizer", "distributions.Distribution", "Generator"]
 BOILERPLATE = ["cuda", "accelerator", "mps", "amp", "backends.cudnn", "backends.mps"]
 
@@ -19,8 +19,8 @@ LEFT_OUT = {
     "Other devices and processes": "distributed.all_reduce nn.DataParallel",
     "Export and deployment": "export fx quantization",
     "Function transforms": "func vmap autograd.forward_ad",
-    "Other kinds of tensor": "complex64 complex128 sparse sparse_coo_tensor nested channels_last Tensor.real",
-    "More mathematics": "fft special signal lgamma digamma erfinv histc cummax mode kron cross",
+    "Other kinds of tensor": "complex64 complex128 sparse_csr_tensor sparse.softmax nested channels_last Tensor.real",
+    "More mathematics": "fft special signal lgamma digamma erfinv cummax mode kron cross",
     "More linear algebra": "linalg.eig linalg.eigh linalg.qr linalg.lu linalg.solve_triangular linalg.matrix_exp",
     "More layers": "nn.Conv3d nn.MaxPool3d nn.InstanceNorm2d nn.EmbeddingBag nn.Fold nn.LazyLinear nn.CTCLoss "
     "nn.functional.grid_sample nn.utils.spectral_norm nn.utils.weight_norm",
@@ -120,8 +120,9 @@ def sections():
     yield "Device boilerplate", "\n".join(f"- `{name}`: {listed(public(resolve(name)))}" for name in BOILERPLATE)
     rows = "\n".join(f"| {area} | {listed(names.split())} |" for area, names in LEFT_OUT.items())
     yield "Left out", (
-        "Any name of PyTorch's that is not on this page is left out, as are the arguments `out`, `layout` and "
-        f"`memory_format`, and torchvision. The main gaps:\n\n| Area | For example |\n|---|---|\n{rows}"
+        "Any name of PyTorch's that is not on this page is left out, as are the arguments `out`, `memory_format` "
+        "and any `layout` but `strided`. A sparse tensor is a constant matrix that multiplies a dense one. "
+        f"The main gaps:\n\n| Area | For example |\n|---|---|\n{rows}"
     )  # fmt: skip
 
 

@@ -36,17 +36,20 @@ from .core.dtypes import (
 )
 from .core.dtypes import bool_ as bool
 from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .linalg import old_svd as svd
 from .ops.creation import *
 from .ops.elementwise.arithmetic import *
 from .ops.elementwise.comparison import *
 from .ops.elementwise.selection import *
 from .ops.elementwise.unary import *
+from .ops.histograms import *
 from .ops.matmul import *
 from .ops.movement.diagonals import *
 from .ops.movement.indexing import *
 from .ops.movement.rearrange import *
 from .ops.movement.scattering import *
 from .ops.movement.shape import *
+from .ops.movement.strides import *
 from .ops.promotion import *
 from .ops.random import *
 from .ops.reduce.cumulative import *
@@ -62,8 +65,9 @@ half, float, double, short, int, long = float16, float32, float64, int16, int32,
 newaxis = None
 
 # What most programs don't need is imported on first use.
-_LAZY_MODULES = ("compiler", "datasets", "distributions", "mlp", "serialization", "testing", "train", "viz")
+_LAZY_MODULES = ("compiler", "datasets", "distributions", "mlp", "serialization", "sparse", "testing", "train", "viz")
 _LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization"}
+_LAZY_FUNCTIONS |= {"sparse_coo_tensor": "sparse", "spmm": "sparse"}
 _LAZY_COMPAT = {
     **dict.fromkeys(("distributed", "hub", "jit", "onnx", "profiler"), "placeholders"),
     **dict.fromkeys(("TypedStorage", "UntypedStorage"), "storage"),
@@ -73,12 +77,15 @@ if TYPE_CHECKING:
     from . import datasets as datasets
     from . import distributions as distributions
     from . import mlp as mlp
+    from . import sparse as sparse
     from . import testing as testing
     from . import train as train
     from . import viz as viz
     from .compiler import compile as compile
     from .serialization import load as load
     from .serialization import save as save
+    from .sparse import sparse_coo_tensor as sparse_coo_tensor
+    from .sparse import spmm as spmm
 else:
 
     def __getattr__(name: str) -> Any:

@@ -202,6 +202,21 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None) -> SVD:
     return titled("linalg_svd", SVD(*(apply(copy.named("linalg_svd"), part) for part in parts)))
 
 
+class OldSVD(NamedTuple):
+    U: Tensor
+    S: Tensor
+    V: Tensor
+
+
+@public
+def old_svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> OldSVD:
+    """The older form of `linalg.svd`: input as U @ diag(S) @ V.mT. Without `compute_uv`, U and V are zeros."""
+    U, S, Vh = svd(input, compute_uv and not some)
+    if not compute_uv:
+        U, Vh = (input.new_zeros(*input.shape[:-2], size, size) for size in input.shape[-2:])
+    return titled("svd", OldSVD(U, S, Vh.mT.contiguous()))
+
+
 @public
 def svdvals(A: Tensor) -> Tensor:
     """The singular values, largest first."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from compiled_kernels import assert_close, assert_replays_eagerly, layer_step
 from samples import SAMPLES, tensors_in
-from samples.not_native import EAGER, NUMPY_CALLS
+from samples.not_native import EAGER, IN_SCIPY, NUMPY_CALLS
 
 import tinygrad_np as tg
 from tinygrad_np import nn
@@ -47,6 +47,9 @@ def test_sample_gives_the_eager_result_from_native_code(sample):
     got, compiled = outcomes(sample, dtype, tg.compile)
     assert_close(got, outcomes(sample, dtype, lambda step: step)[0], 1e-4 if dtype == "float32" else 1e-10)
     report = compiled.explain()
+    if sample.id in IN_SCIPY:
+        assert not report.replays
+        return
     if sample.id in EAGER:
         assert [each.reason for each in report.fallbacks] == ["it reads a tensor's value in Python"]
         return

@@ -42,3 +42,11 @@ def test_dtype_mistakes_raise_instead_of_casting_silently():
         tg.tensor([1, 2]).mean()
     with pytest.raises(RuntimeError):
         nn.Linear(2, 1)(tg.from_numpy(np.ones((1, 2))))
+
+
+def test_asking_for_the_promoted_dtype():
+    assert tg.promote_types(tg.uint8, tg.int8) is tg.int16
+    assert tg.promote_types(tg.int64, tg.float16) is tg.float16
+    assert tg.result_type(tg.ones(1, dtype=tg.int32), 1.5) is tg.float32
+    assert tg.result_type(tg.ones(1), tg.tensor(1, dtype=tg.float64)) is tg.float32
+    assert not tg.is_complex(tg.ones(1))

@@ -69,3 +69,11 @@ def test_nan_where_no_window_reads(seed):
         if np.isfinite(expected[0]).all():  # a window of padding alone has no maximum
             for ours, theirs in zip(found, expected):
                 np.testing.assert_allclose(ours, theirs, err_msg=expression)
+
+
+@pytest.mark.parametrize("bins", [7, 20, 40])
+def test_values_on_the_edge_of_a_bin(bins):
+    x = np.arange(-25, 25, dtype=np.float32) / 10
+    assert tg.histc(tg.tensor(x), bins, -2, 2).tolist() == torch.histc(torch.tensor(x), bins, -2, 2).tolist()
+    ours, theirs = (lib.histogram(lib.tensor(x), bins, range=(-2, 2)).hist.tolist() for lib in (tg, torch))
+    assert ours == theirs

@@ -4,7 +4,7 @@ import pytest
 from hot_changes import CHANGES, check_change
 from hot_loops import WARM_UP, check_random_program, check_sample
 from samples import SAMPLES
-from samples.not_native import NUMPY_CALLS
+from samples.not_native import IN_SCIPY, NUMPY_CALLS
 
 import tinygrad_np as tg
 
@@ -20,7 +20,7 @@ def test_sample(sample, dtype, hooked):
     is_native = check_sample(sample, dtype, hooked)["backward"]
     if hooked:
         assert not is_native
-    elif all(x.numel() for x in sample.build(tg).inputs) and sample.id not in KEEP_A_NUMPY_SCALAR:
+    elif all(x.numel() for x in sample.build(tg).inputs) and sample.id not in {*KEEP_A_NUMPY_SCALAR, *IN_SCIPY}:
         assert is_native or sample.name.removeprefix("Tensor.") in PARTLY_IN_NUMPY
 
 

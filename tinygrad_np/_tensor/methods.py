@@ -10,12 +10,12 @@ import numpy as np
 
 from .. import linalg
 from ..core import Op, TensorBase, apply
-from ..ops import creation, inplace, matmul, promotion, random, sort_search
+from ..ops import creation, histograms, inplace, matmul, promotion, random, sort_search
 from ..ops.arguments import Operand, as_dtype, require_tensor
 from ..ops.creation import Options, like
 from ..ops.elementwise import arithmetic, comparison, selection, unary
 from ..ops.inplace import in_place, reshaping
-from ..ops.movement import diagonals, indexing, rearrange, scattering, shape
+from ..ops.movement import diagonals, indexing, rearrange, scattering, shape, strides
 from ..ops.reduce import cumulative, normalizers, reduction, statistics
 
 if TYPE_CHECKING:
@@ -96,6 +96,16 @@ class Methods:
     def split(self: Any, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
         return indexing.split(self, split_size, dim)
 
+    def to_dense(self: Any) -> Tensor:
+        """A sparse tensor with its zeros filled in. A dense one stays itself."""
+        return self  # type: ignore[no-any-return]
+
+    def to_sparse(self: Any) -> Tensor:
+        """The nonzero elements of a matrix, as a sparse tensor."""
+        from ..sparse import from_dense  # it builds on Tensor
+
+        return from_dense(self)
+
     # Operators
 
     def __pos__(self) -> Self:
@@ -164,12 +174,13 @@ class Methods:
     chunk, unbind, narrow, select = indexing.chunk, indexing.unbind, indexing.narrow, indexing.select
     gather, index_select = indexing.gather, indexing.index_select
     scatter, scatter_add, index_add = scattering.scatter, scattering.scatter_add, scattering.index_add
-    index_copy, index_fill = scattering.index_copy, scattering.index_fill
+    index_copy, index_fill, index_put = scattering.index_copy, scattering.index_fill, scattering.index_put
     diag, diag_embed, diagonal, trace = diagonals.diag, diagonals.diag_embed, diagonals.diagonal, diagonals.trace
     tril, triu = diagonals.tril, diagonals.triu
     mm, bmm, mv, dot, outer = matmul.mm, matmul.bmm, matmul.mv, matmul.dot, matmul.outer
     addmm, baddbmm, matmul = matmul.addmm, matmul.baddbmm, matmul.matmul
-    det = linalg.det
+    det, svd = linalg.det, linalg.old_svd
+    histc, histogram, as_strided = histograms.histc, histograms.histogram, strides.as_strided
     bernoulli, multinomial = random.bernoulli, random.multinomial
     inverse = linalg.inv
 
@@ -178,10 +189,10 @@ class Methods:
     add_, sub_, mul_, div_, copy_ = inplace.add_, inplace.sub_, inplace.mul_, inplace.div_, inplace.copy_
     fill_, zero_ = inplace.fill_, inplace.zero_
     scatter_, scatter_add_, index_add_ = scattering.scatter_, scattering.scatter_add_, scattering.index_add_
-    index_copy_, index_fill_ = scattering.index_copy_, scattering.index_fill_
+    index_copy_, index_fill_, index_put_ = scattering.index_copy_, scattering.index_fill_, scattering.index_put_
     uniform_, normal_, bernoulli_ = random.uniform_, random.normal_, random.bernoulli_
     exponential_, random_ = random.exponential_, random.random_
-    fill_diagonal_ = diagonals.fill_diagonal_
+    fill_diagonal_, resize_ = diagonals.fill_diagonal_, strides.resize_
     abs_, neg_, sign_, square_ = in_place(abs), in_place(neg), in_place(sign), in_place(square)
     reciprocal_, exp_, log_, sqrt_ = in_place(reciprocal), in_place(exp), in_place(log), in_place(sqrt)
     rsqrt_, tanh_, sigmoid_, relu_ = in_place(rsqrt), in_place(tanh), in_place(sigmoid), in_place(relu)

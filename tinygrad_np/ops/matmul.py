@@ -44,11 +44,14 @@ def as_rows(x: Array) -> Array:
 @public
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for batches."""
-    if not (
-        isinstance(input, TensorBase) and isinstance(other, TensorBase) and input._array.dtype is other._array.dtype
-    ):
-        input, other = operand(input), operand(other)
-        require_same_dtype("matmul", input, other)
+    try:
+        if not (
+            isinstance(input, TensorBase) and isinstance(other, TensorBase) and input._array.dtype is other._array.dtype
+        ):
+            input, other = operand(input), operand(other)
+            require_same_dtype("matmul", input, other)
+    except NotImplementedError:  # a sparse tensor has no array; finding it so costs dense ones nothing
+        return _sparse_product(input, other)  # type: ignore[no-any-return]
     left, right = input._array.shape, other._array.shape
     if not (left and right) or left[-1] != right[-2 if right[1:] else 0]:
         shapes = " and ".join("x".join(map(str, shape)) or "0-d" for shape in (left, right))
@@ -64,8 +67,16 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     return out if len(left) == 2 else out.reshape(*left[:-1], right[-1])  # faster than a batch of products
 
 
+def _sparse_product(input: Any, other: Any) -> Any:
+    return input._multiply(other, True) if input.is_sparse else other._multiply(input, False)
+
+
 def _require_ndim(name: str, ndim: int, input: Tensor, other: Tensor) -> None:
-    if not input._array.ndim == other._array.ndim == ndim:
+    try:
+        fits = input._array.ndim == other._array.ndim == ndim
+    except NotImplementedError:  # one is sparse
+        fits = input.ndim == other.ndim == ndim
+    if not fits:
         raise RuntimeError(f"{name}() expects {ndim}-D tensors, got shapes {list(input.shape)} and {list(other.shape)}")
 
 
@@ -149,7 +160,7 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     first, paired = string.ascii_lowercase[: a.ndim], dict(zip(right, left))
     second = "".join(first[paired[at]] if at in paired else string.ascii_uppercase[at] for at in range(b.ndim))
     result = "".join(label for label in first + second if (label in first) != (label in second))
-    return einsum(f"{first},{second}->{result}", a, b)
+    return einsum(f"{first},{second}->{result}", a, b).to(a.dtype)  # a sum widens integers
 
 
 def _parse(equation: str, *ndims: int) -> tuple[list[str], str]:

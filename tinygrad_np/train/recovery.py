@@ -99,7 +99,7 @@ class LastGood:
     def _not_finite(self) -> Iterator[str]:
         weights = self._weights()
         named = [(name, each) for each, name in weights.items()]
-        named += [pair for module in self.modules for pair in module.named_buffers()]
+        named += [pair for module in self.modules for pair in module.named_buffers() if not pair[1].is_sparse]
         for weight, name in weights.items():
             state = self.optimizer.state.get(weight, {}).items()
             named += [(f"the optimizer's {key} of {name}", each) for key, each in state if isinstance(each, Tensor)]
@@ -115,7 +115,8 @@ class LastGood:
             raise NotFinite(f"{name} turned NaN or infinite")
 
     def _slots(self) -> list[Slot]:
-        return [(each, name) for module in self.modules for each in module.modules() for name in each._buffers]
+        slots = [(each, name) for module in self.modules for each in module.modules() for name in each._buffers]
+        return [slot for slot in slots if not getattr(getattr(*slot), "is_sparse", False)]  # those are constants
 
     def small_buffers(self) -> list[Slot]:
         """Those, such as running statistics, that are cheap to copy and to check at every step."""

@@ -50,6 +50,9 @@ SEARCHING = [
     op("bincount", INDEX, T(3), 5, **PLAIN), op("isin", TIES, INDEX, **PLAIN),
     op("searchsorted", Fixed([0, 1, 3]), T(values=[1, 3, -2]), right=True, **PLAIN),
     op("bucketize", T(4), Fixed([0, 1, 3]), **PLAIN), op("searchsorted", Fixed([[0], [-1]]), T(2, 1), **PLAIN),
+    both("histc histogram", T(9), 4, **PLAIN), op("histc", T(3, 3), 3, -1, 1, **PLAIN),
+    op("histogram", T(9), 3, range=(-1, 2), weight=unit(9), density=True, **PLAIN),
+    op("histogram", T(2, 4), T(values=[-1, 0, 3]), **PLAIN),
 ]  # fmt: skip
 
 SCATTERING = [
@@ -60,6 +63,9 @@ SCATTERING = [
     op("index_copy " + methods("index_copy index_copy_"), T(2, 3), 1, Fixed([2, 0]), T(2, 2)),
     op("index_fill " + methods("index_fill index_fill_"), T(2, 3), 1, Fixed([-1, 0]), 5),
     op("index_fill", T(3), 0, INDEX, T(), **COMPOSITE),
+    op("index_put " + methods("index_put index_put_"), T(3, 2), (Fixed([2, 0]),), T(2)),
+    op("index_put Tensor.index_put_", T(3, 3), (INDEX, INDEX), T(3), True),
+    op("index_put", T(2, 3), (MASK,), T(), True),
 ]  # fmt: skip
 
 MATRICES = [
@@ -84,6 +90,8 @@ REARRANGING = [
     both("repeat_interleave", T(2, 2), 2), op("repeat_interleave", T(2, 3), INDEX, 1),
     op("repeat_interleave", INDEX, **PLAIN), both("take_along_dim", T(1, 3), Fixed([[-1], [0]]), 1),
     op("Tensor.unfold", T(5, 2), 0, 3, 2, view=True), op("Tensor.reshape_as", T(6), MASK, view=True),
+    both("as_strided", T(6), (3, 2), (1, 2), view=True), op("as_strided", T(6), (2,), (3,), 1, view=True),
+    op("as_strided", T(3), (), (), 2, view=True), op(in_place("resize"), T(6, grad=False), 2, 2, **PLAIN),
     op(in_place("squeeze t"), T(1, 3, grad=False), **PLAIN),
     op(in_place("unsqueeze"), T(2, grad=False), 0, **PLAIN),
     op(in_place("transpose"), T(2, 3, grad=False), 0, 1, **PLAIN),
@@ -141,6 +149,8 @@ LINALG = [
         linalg("svd", T(values=values), full, finish=without_signs)
         for values in ([[3, 1], [0, 1], [1, -1]], [[[3, 0, 1], [1, 1, -1]]]) for full in (True, False)
     ],
+    op("svd", T(3, 2), call=lambda lib, x: [part.square() for part in lib.svd(x)]),
+    op("Tensor.svd", T(2, 3), compute_uv=False, **PLAIN),
     linalg("svdvals", T(2, 3)), linalg("pinv", T(3, 2), **STABLE), linalg("pinv", T(2, 3), **STABLE, **COMPOSITE),
     linalg("lstsq", T(3, 2), T(3, 2), finish=lambda result: result.solution, **STABLE, **COMPOSITE),
     *[linalg("lstsq", T(4, 2), T(4), driver=how, **STABLE, **PLAIN) for how in (None, "gels", "gelsd")],
@@ -150,4 +160,17 @@ LINALG = [
     linalg("matrix_norm", T(2, 2, 3), 1, (2, 0), True, **COMPOSITE),
 ]  # fmt: skip
 
+
+def sparse_product(lib, matrix, dense):
+    matrix = matrix.to_sparse()
+    return lib.sparse.mm(matrix, dense), dense.t() @ matrix.t()
+
+
+GAPS = T(values=[[0, 2, 0], [1, 0, -3]], grad=False)
+SPARSE = [
+    op("Tensor.to_sparse", GAPS, T(3, 2), call=sparse_product, **COMPOSITE), op("Tensor.to_dense", T(2), view=True),
+    op("Tensor.to_dense", GAPS, call=lambda lib, x: x.to_sparse().to_dense(), **PLAIN),
+]  # fmt: skip
+
 SAMPLES = POINTWISE + SORTING + SEARCHING + SCATTERING + MATRICES + REARRANGING + STATISTICS + CREATION + LINALG
+SAMPLES += SPARSE

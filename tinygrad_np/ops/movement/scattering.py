@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...core import Op, apply, is_tensor, run, state
 from ...core.accumulate import add_at
 from ...core.arrays import add_into
-from ..arguments import axis, operand, require_same_dtype, variant
-from ..inplace import assign, fitted, is_recorded, put, update
-from .indexing import Key, as_vector, check_indices, key_along
+from ..arguments import axis, operand, public, require_same_dtype, variant
+from ..inplace import assign, fitted, is_recorded, put, setitem, update
+from .indexing import Key, as_vector, check_indices, getitem, key_along, split_key
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
 
-__all__ = ["index_add", "index_copy", "index_fill", "scatter", "scatter_add"]
+__all__ = ["index_add", "index_copy", "index_fill", "index_put", "scatter", "scatter_add"]
 
 # Each op here has two forms, which differ in how they write: (op made from `put` or `add_at`, target, values, key).
 Write = Callable[[Op, "Tensor", Any, Key], "Tensor"]
@@ -105,6 +105,32 @@ def _index_copy(write: Write, input: Tensor, dim: int, index: Tensor, source: Te
 
 def _index_fill(write: Write, input: Tensor, dim: int, index: Tensor, value: float) -> Tensor:
     return _write_entries(write, put.named("index_fill"), input, dim, index, value)
+
+
+@public
+def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`index_put`, in place."""
+    if not isinstance(indices, tuple | list) or not all(map(is_tensor, indices)):
+        raise TypeError("index_put() expects the indices as a tuple of Tensors")
+    require_same_dtype("index_put", input, values)
+    if not accumulate:
+        setitem(input, tuple(indices), values)
+        return input
+    basic, advanced = split_key(tuple(indices), input._array.ndim)
+    target = getitem(input, basic) if basic else input
+    try:
+        _in_place(add_at.named("index_put"), target, values, advanced or (...,))
+    except ValueError as error:
+        raise RuntimeError(
+            f"index_put(): values of shape {list(values.shape)} don't fit the indices: {error}"
+        ) from None
+    return input
+
+
+@public
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with out[indices] = values. With `accumulate` it adds them, each time that an index repeats."""
+    return index_put_(input.clone(), indices, values, accumulate)
 
 
 scatter = variant("scatter", _scatter, _copy_with, "For dim 0: out[index[i][j]][j] = src[i][j]. `src` may be a number.")

@@ -114,7 +114,9 @@ class Walk:
 
     def _follow(self, value: Any, source: Source) -> None:
         kind = type(value)
-        if issubclass(kind, Tensor):
+        if issubclass(kind, Tensor) and kind.is_sparse:
+            self._object_to("it uses a sparse tensor", source, "compile the dense parts by themselves")
+        elif issubclass(kind, Tensor):
             self._tensor(value, source)
         elif kind is np.ndarray:
             self._array(value, source)
