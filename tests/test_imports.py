@@ -40,6 +40,8 @@ def test_imports_point_down(path):
     level = LEVEL["train"] if path.name == "tensorboard.py" else level  # it only has PyTorch's place in `utils`
     tree = ast.parse((ROOT / path).read_text(encoding="utf-8"))
     for name in runtime_imports(tree, ".".join(["tinygrad_np", *path.parts[:-1]])):
+        if (path.name, name) == ("module.py", "tinygrad_np.compiler.compile"):  # PyTorch makes it a Module's method
+            continue
         top, part, *_ = [*name.split("."), "__init__"]
         assert top not in ("nn", "optim", "torch"), name
         assert top != "tinygrad_np" or LEVEL.get(part, LEVEL["__init__"]) <= level, name

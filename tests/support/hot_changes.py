@@ -66,6 +66,16 @@ def hook_of_a_leaf(loop):
 
 
 @change
+def hook_of_a_node(loop):
+    before_backward(loop, lambda loss: loop.hidden.grad_fn.register_prehook(lambda grads: (2 * grads[0],)))
+
+
+@change
+def hook_of_accumulate_grad(loop):
+    loop.last.weight.clone().grad_fn.next_functions[0][0].register_prehook(lambda grads: (-grads[0],))
+
+
+@change
 def retain_grad(loop):
     loop.backward = lambda loss: (loop.hidden.retain_grad(), loss.backward(), loop.log.append(loop.hidden.grad))
 

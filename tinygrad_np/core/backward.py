@@ -25,6 +25,13 @@ class Observer:
         raise NotImplementedError
 
 
+class Interceptor(Observer):
+    """Sits among a leaf's hooks, with this class as its key, and takes over the adding to `.grad`."""
+
+    def accumulate(self, leaf: Tensor, grad: Tensor, engine: BackwardPass) -> None:
+        raise NotImplementedError
+
+
 class BackwardPass:
     """One pass. Gradients are ndarrays, or Tensors under `create_graph`."""
 
@@ -77,7 +84,11 @@ class BackwardPass:
             if self.wanted is not None:
                 self.captured[leaf] = result
             elif leaf._requires_grad:
-                self.store(leaf, result)
+                self.store_with_hooks(leaf, result) if leaf._hooks else self.store(leaf, result)
+
+    def store_with_hooks(self, tensor: Tensor, grad: Tensor) -> None:
+        found = tensor._hooks and tensor._hooks.get(Interceptor)
+        found.accumulate(tensor, grad, self) if isinstance(found, Interceptor) else self.store(tensor, grad)
 
     def store(self, tensor: Tensor, grad: Tensor) -> None:
         """Adds `grad` to `tensor.grad`."""

@@ -104,7 +104,7 @@ def backward(
         with set_grad_enabled(create_graph):
             for tensor, found in zip(chosen, grads):
                 if found is not None and not (tensor._node and tensor._node.retained):
-                    engine.store(tensor, found)
+                    engine.store_with_hooks(tensor, found)
 
 
 def grad(

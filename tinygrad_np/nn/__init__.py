@@ -5,3 +5,4 @@ from . import init as init
 from . import utils as utils
 from .modules import *
 from .parameter import Parameter as Parameter
+from .parameter import UninitializedParameter as UninitializedParameter

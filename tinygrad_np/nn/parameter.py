@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, NoReturn, Self
 
 from .._tensor import Tensor
+from ..core import dtypes
+from ..core.devices import Device
 from ..ops.creation import zeros
 
 
@@ -20,3 +23,33 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+_TOO_EARLY = "the parameter is uninitialized: call its lazy module on an input first, or load a state dict into it"
+
+
+class UninitializedParameter(Parameter):
+    """A parameter whose shape is not known yet. It turns into a Parameter in place, so an optimizer may hold it."""
+
+    def __new__(cls, requires_grad: bool = True, device: Device = None, dtype: dtypes.dtype | None = None) -> Self:
+        return super().__new__(cls, zeros(0, device=device, dtype=dtype), requires_grad)
+
+    def materialize(self, shape: Sequence[int], device: Device = None, dtype: dtypes.dtype | None = None) -> None:
+        """Makes this a Parameter of `shape`."""
+        self.data = zeros(shape, device=device, dtype=dtype or self.dtype)
+        self.__class__ = Parameter  # type: ignore[assignment]
+
+    @property
+    def shape(self) -> NoReturn:
+        raise RuntimeError(_TOO_EARLY)
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ValueError(_TOO_EARLY)
+
+    numel = dim = copy_ = fill_ = zero_ = normal_ = uniform_ = _refuse
+
+    def detach(self) -> Tensor:
+        return UninitializedParameter(False, dtype=self.dtype)
+
+    def __repr__(self) -> str:
+        return "<UninitializedParameter>"

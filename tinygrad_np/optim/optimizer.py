@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import types
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,7 @@ import numpy as np
 
 from .._tensor import Tensor
 from ..core import Array, run, wrap
+from ..core.hooks import RemovableHandle
 from ..core.modes import enable_grad
 from ..core.overrides import refuses_overrides
 from ..ops.arguments import refuse
@@ -28,6 +30,7 @@ _ADDED_LATER = {"momentum": 0, "foreach": None, "fused": None} | dict.fromkeys(
     ("nesterov", "centered", "amsgrad", "maximize", "capturable", "differentiable", "decoupled_weight_decay"), False
 )
 _MAY_START_LATE = {"momentum_buffer", "grad_avg", "max_exp_avg_sq"}
+_HOOKS = ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")
 _RULE = {"buffers": ["self", "group"], "coefficients": ["self", "group", "counts"], "update": ["grad"]}
 
 
@@ -117,6 +120,20 @@ class Optimizer:
                 for param in pack.params:
                     param._version_counter[0] += 1
         return loss
+
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` before each step. It may return new `(args, kwargs)`."""
+        return RemovableHandle(self.__hook_tables()[0], hook)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Calls `hook(optimizer, args, kwargs)` after each step."""
+        return RemovableHandle(self.__hook_tables()[1], hook)
+
+    def __hook_tables(self) -> list[dict[object, Any]]:
+        """The first hook wraps this optimizer's `step`, whichever class defines it. Other optimizers pay nothing."""
+        if _HOOKS[0] not in vars(self):
+            vars(self).update({name: {} for name in _HOOKS}, step=types.MethodType(_with_hooks(self.step), self))
+        return [vars(self)[name] for name in _HOOKS]
 
     def __packs_of(self, group: Group) -> Iterable[Pack]:
         """The group's parameters that have gradients, in packs."""
@@ -233,7 +250,8 @@ class Optimizer:
         self.__setstate__({"state": state, "param_groups": list(saved["param_groups"])})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_tg_packs": None}
+        left_out = (*_HOOKS, "step") if _HOOKS[0] in vars(self) else ()  # as in PyTorch, a copy has no hooks
+        return {name: value for name, value in vars(self).items() if name not in left_out} | {"_tg_packs": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _tg_packs=Packs())
@@ -279,6 +297,22 @@ class Standard(Optimizer):
         if missing and missing != needed:
             raise KeyError(f"the state of {type(self).__name__} lacks {sorted(missing)}: is it another optimizer's?")
         return super()._tg_fill_state(param, buffers)
+
+
+def _with_hooks(plain_step: Callable[..., Any]) -> Callable[..., Any]:
+    def step(*args: Any, **kwargs: Any) -> Any:
+        optimizer = args[0]  # the hooks find it among `args` too
+        for hook in list(optimizer._optimizer_step_pre_hooks.values()):
+            if (changed := hook(optimizer, args, kwargs)) is not None:
+                if not isinstance(changed, tuple) or len(changed) != 2:
+                    raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), but got {changed}")
+                args, kwargs = changed
+        loss = plain_step(*args[1:], **kwargs)
+        for hook in list(optimizer._optimizer_step_post_hooks.values()):
+            hook(optimizer, args, kwargs)
+        return loss
+
+    return step
 
 
 def _has_parameters_of_rule(cls: type, name: str) -> bool:

@@ -64,6 +64,10 @@ def small_cnn(nn):
 NORMALIZING = [
     *[layer("BatchNorm2d", (2,), T(2, 2, 2, 2), training=training, **options) for training in (True, False)
       for options in [{}, {"affine": False, "momentum": None}, {"track_running_stats": False, "eps": 0.1}]],
+    op("F.instance_norm", T(2, 2, 3)), op("F.instance_norm", T(2, 2, 2, 2), None, None, T(2), T(2), eps=0.1),
+    *[layer("InstanceNorm2d", (2,), T(2, 2, 2, 2), training=training, **options) for training in (True, False)
+      for options in [{}, {"affine": True, "track_running_stats": True}]],
+    layer("InstanceNorm1d", (2,), T(2, 3)), layer("InstanceNorm1d", (2,), T(2, 2, 3), affine=True, bias=False),
     op("F.group_norm", T(2, 4, 2), 2, T(4), T(4)), op("F.group_norm", T(2, 3), 1, eps=0.1),
     layer("GroupNorm", (2, 2), T(1, 2, 2, 2)), layer("GroupNorm", (1, 2), T(2, 2, 2), affine=False),
     layer("GroupNorm", (1, 2), T(2, 2, 2), bias=False), op("F.rms_norm", T(2, 3), (3,), T(3)),

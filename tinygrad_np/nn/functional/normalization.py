@@ -22,7 +22,7 @@ from ...ops.movement.rearrange import broadcast_tensors
 from ...ops.movement.shape import new_shape
 from ...ops.reduce.reduction import average, sum_of_products
 
-__all__ = ["batch_norm", "cosine_similarity", "group_norm", "layer_norm", "normalize", "rms_norm"]
+__all__ = ["batch_norm", "cosine_similarity", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
 
 
 def _standardize(x: Array, weight: Array, bias: Array, dims: Shape, eps: float, shared: Shape) -> tuple[Array, ...]:
@@ -61,6 +61,7 @@ def _standardize_vjp(g: Array, x: Array, weight: Array, mean: Array, rstd: Array
 
 standardize = Op("standardize", _standardize, keeps=("rstd", "mean", "variance"), joint=_standardize_vjp)
 _batch_norm = standardize.named("batch_norm", "NativeBatchNormBackward0")
+_instance_norm = standardize.named("instance_norm", "ViewBackward0")
 _layer_norm = standardize.named("layer_norm", "NativeLayerNormBackward0")
 _group_norm = standardize.named("group_norm", "NativeGroupNormBackward0")
 _ungroup = new_shape.named("reshape", _group_norm.grad_fn)
@@ -145,6 +146,37 @@ _batch_norm_eval = Op(
     weight=lambda g, x, mean, variance, eps: g * _standardize_by(x, None, None, mean, variance, eps),
     bias=identity,
 )
+
+
+def _moving_average_of_samples(running: Any, samples: Any, momentum: float, correction: float) -> None:
+    _moving_average(running, average(samples, (0,), False), momentum, correction)
+
+
+@public
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """(x - mean) / sqrt(var + eps) * weight + bias for each channel of each sample, or by the running statistics."""
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
+    shape, dims = input.shape, tuple(range(2, input.ndim))
+    if (size := count(shape, dims)) == 1:
+        raise ValueError(f"Expected more than 1 spatial element when training, got input size {shape}")
+    check_statistics("instance_norm", input, shape[1:2], running_mean, running_var, weight, bias)
+    weight, bias = per_channel(weight, len(shape)), per_channel(bias, len(shape))
+    kept: list[Any] = []
+    out = apply_wide(_instance_norm, input.contiguous(), weight, bias, dims, float(eps), dims, keep_in=kept)
+    for running, samples, correction in (running_mean, kept[1], 1), (running_var, kept[2], size / (size - 1)):
+        if running is not None and input.numel():
+            run(_moving_average_of_samples, running._array, samples, float(momentum), correction)
+    return out
 
 
 def trailing_dims(name: str, input: Tensor, normalized_shape: Sequence[int], *weights: Tensor | None) -> Shape:

@@ -14,7 +14,7 @@ from ..parameter import Parameter
 from .members import Members
 from .module import Module
 
-__all__ = ["ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
+__all__ = ["DataParallel", "ModuleDict", "ModuleList", "ParameterDict", "ParameterList", "Sequential"]
 
 
 @refuses_overrides("_get_item_by_idx", "_get_abs_string_index", "_key_to_attr")
@@ -212,3 +212,15 @@ class ParameterDict(_Dict):
 
     def extra_repr(self) -> str:
         return "\n".join(_describe(key, each.dtype.tensor_type, each) for key, each in self.items())
+
+
+class DataParallel(Module):
+    """Calls its child `module`, as PyTorch's does on a machine with no GPU, whatever devices are named."""
+
+    def __init__(self, module: Module, device_ids: Any = None, output_device: Any = None, dim: int = 0) -> None:
+        super().__init__()
+        self.module = module
+        self.device_ids: list[int] = []
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        return self.module(*inputs, **kwargs)

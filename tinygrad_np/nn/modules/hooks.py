@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...autograd.function import Function
 from ...core import is_tensor
+from ...core.hooks import RemovableHandle
 
 if TYPE_CHECKING:
     from .module import Module
@@ -19,9 +21,29 @@ def _entries(hooks: dict[object, Any]) -> list[tuple[Any, ...]]:
     return [(*each, False)[:3] if type(each) is tuple else (each, False, False) for each in hooks.values()]
 
 
+def _backward_hooks(module: Module, kind: str) -> list[Callable[..., Any]]:
+    """Those that are "full", "pre" or for the "last op". They share a table, in which full ones are kept bare."""
+    entries = [each if type(each) is tuple else (each, "full") for each in module._backward_hooks.values()]
+    return [hook for hook, its_kind in entries if its_kind == kind]
+
+
+def add_backward_hook(module: Module, hook: Callable[..., Any], kind: str, prepend: bool) -> RemovableHandle:
+    if kind != "pre" and _backward_hooks(module, "last op" if kind == "full" else "full"):
+        raise RuntimeError("Cannot use both regular backward hooks and full backward hooks on a single Module")
+    return RemovableHandle(module._backward_hooks, hook if kind == "full" else (hook, kind), prepend)
+
+
+def _hook_last_op(module: Module, output: Any, hook: Callable[..., Any]) -> None:
+    while not is_tensor(output):
+        output = next(filter(is_tensor, output.values())) if isinstance(output, dict) else output[0]
+    if output.grad_fn is not None:
+        output.grad_fn.register_hook(functools.partial(hook, module))
+
+
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     output, failed = None, True
-    backward = _BackwardHooks(module, list(module._backward_hooks.values())) if module._backward_hooks else None
+    full, pre, last_op = (_backward_hooks(module, kind) for kind in ("full", "pre", "last op"))
+    backward = _BackwardHooks(module, full, pre) if full or pre else None
     try:
         for hook, with_kwargs, _ in _entries(module._forward_pre_hooks):
             changed = hook(module, args, kwargs) if with_kwargs else hook(module, args)
@@ -38,6 +60,8 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
             if always_call or not failed:
                 changed = hook(module, args, kwargs, output) if with_kwargs else hook(module, args, output)
                 output = output if changed is None else changed
+    for hook in last_op:
+        _hook_last_op(module, output, hook)
     return backward.outputs(output) if backward else output
 
 
@@ -79,8 +103,8 @@ def _tapped(values: Values, callback: Callable[[Values], Values]) -> Values:
 class _BackwardHooks:
     """The backward hooks of one call."""
 
-    def __init__(self, module: object, hooks: list[Callable[..., Any]]) -> None:
-        self.module, self.hooks = module, hooks
+    def __init__(self, module: object, hooks: list[Callable[..., Any]], pre_hooks: list[Callable[..., Any]]) -> None:
+        self.module, self.hooks, self.pre_hooks = module, hooks, pre_hooks
         self.grad_output: Values | None = None
 
     def inputs(self, args: Values) -> Values:
@@ -93,6 +117,8 @@ class _BackwardHooks:
         return getattr(output, "_make", tuple)(_tapped(output, self._note))  # a named tuple stays one
 
     def _note(self, grad_output: Values) -> Values:
+        for hook in self.pre_hooks:
+            grad_output = _replaced(grad_output, hook(self.module, grad_output))
         self.grad_output = grad_output
         if not self.reaches_inputs:
             self._call_hooks((None,) * self.arity)
@@ -101,8 +127,11 @@ class _BackwardHooks:
     def _call_hooks(self, grad_input: Values) -> Values:
         grad_output, self.grad_output = self.grad_output, None
         for hook in self.hooks if grad_output is not None else ():  # a second derivative may skip the outputs
-            changed = hook(self.module, grad_input, grad_output)
-            if changed is not None and len(changed) != self.arity:
-                raise RuntimeError(f"a backward hook returned {len(changed)} gradients, but expected {self.arity}")
-            grad_input = grad_input if changed is None else tuple(changed)
+            grad_input = _replaced(grad_input, hook(self.module, grad_input, grad_output))
         return grad_input
+
+
+def _replaced(grads: Values, changed: Any) -> Values:
+    if changed is not None and len(changed) != len(grads):
+        raise RuntimeError(f"a backward hook returned {len(changed)} gradients, but expected {len(grads)}")
+    return grads if changed is None else tuple(changed)

@@ -15,11 +15,11 @@ from ...ops.creation import zeros
 from .. import functional as F
 from .. import init
 from ..functional.layers import check_probability, padding_row
-from ..parameter import Parameter
+from ..parameter import Parameter, UninitializedParameter
 from .helpers import add_parameter, changed, describe
 from .module import Module
 
-__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Embedding", "Flatten", "Identity", "Linear", "Unflatten"]
+__all__ = ["Dropout", "Dropout1d", "Dropout2d", "Embedding", "Flatten", "Identity", "LazyLinear", "Linear", "Unflatten"]
 
 
 class Identity(Module):
@@ -98,6 +98,47 @@ class Linear(Weighted):
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+class LazyLinear(Linear):
+    """Takes `in_features` from its first input, or from a state dict, and turns into a `Linear` at its first call."""
+
+    cls_to_become: type[Module] | None = Linear
+
+    def __init__(
+        self, out_features: int, bias: bool = True, device: Device = None, dtype: dtypes.dtype | None = None
+    ) -> None:
+        super().__init__(0, out_features, False)
+        self.weight = UninitializedParameter(device=device, dtype=dtype)
+        self.bias = UninitializedParameter(device=device, dtype=dtype) if bias else None
+        self._forward_pre_hooks["initialize"] = _initialize, True
+
+    def has_uninitialized_params(self) -> bool:
+        return any(isinstance(each, UninitializedParameter) for each in self.parameters(recurse=False))
+
+    def reset_parameters(self) -> None:
+        if self.in_features and not self.has_uninitialized_params():
+            super().reset_parameters()
+
+    def initialize_parameters(self, input: Tensor) -> None:
+        """Gives the parameters their shapes and first values, unless they have been loaded."""
+        is_new = isinstance(self.weight, UninitializedParameter)
+        self.in_features = (require_tensor("LazyLinear", input) if is_new else self.weight).shape[-1]
+        if self.has_uninitialized_params():
+            shapes = {self.weight: (self.out_features, self.in_features), self.bias: (self.out_features,)}
+            loaded = {each: each.data.clone() for each in shapes if type(each) is Parameter}
+            for parameter, shape in shapes.items():
+                if isinstance(parameter, UninitializedParameter):
+                    parameter.materialize(shape)
+            self.reset_parameters()
+            for parameter, value in loaded.items():
+                parameter.data.copy_(value)
+
+
+def _initialize(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    layer.initialize_parameters(*args, **kwargs)
+    del layer._forward_pre_hooks["initialize"]
+    layer.__class__ = layer.cls_to_become or type(layer)
 
 
 class _Dropout(Module):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..._tensor import Tensor
 from ...core.hooks import RemovableHandle
 from ...core.modes import no_grad
-from ..parameter import Parameter
+from ..parameter import Parameter, UninitializedParameter
 from .members import members
 
 Hook = Callable[..., Any]
@@ -94,6 +94,10 @@ class Saving:
             if not isinstance(value := state_dict[key], Tensor):
                 error_msgs.append(f"expected a Tensor for {key}, got {type(value).__name__}.")
                 continue
+            if isinstance(tensor, UninitializedParameter):
+                if isinstance(value, UninitializedParameter) or local_metadata.get("only_check"):
+                    continue
+                tensor.materialize(value.shape)
             if (value.shape, tensor.shape) == ((1,), ()):  # PyTorch had no scalars before 0.4
                 value = value[0]
             if value.shape != tensor.shape:
@@ -209,7 +213,7 @@ def _load(model: Saving, state: Mapping[str, Any], strict: bool, **options: bool
 def _undone_on_failure(tree: list[Any]) -> Iterator[None]:
     attributes = [vars(each) | {"_tg_names": copy.deepcopy(each._tg_names)} for each in tree]
     tensors = {each for held in attributes for each in held.values() if isinstance(each, Tensor)}
-    values = [(each, each.data, each.data.clone()) for each in tensors]
+    values = [(each, type(each), each.data, each.data.clone()) for each in tensors]
     extras = []
     for module in tree:
         with contextlib.suppress(Exception):  # it has none, or none before its first load
@@ -223,6 +227,7 @@ def _undone_on_failure(tree: list[Any]) -> Iterator[None]:
         for module, held in zip(tree, attributes):
             vars(module).clear()
             vars(module).update(held)
-        for tensor, memory, value in values:
+        for tensor, kind, memory, value in values:
+            tensor.__class__ = kind  # a lazy parameter is uninitialized again
             tensor.data = memory if memory.equal(value) else memory.copy_(value)
         raise

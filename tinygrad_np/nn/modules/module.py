@@ -14,7 +14,7 @@ from ...core.overrides import refuses_overrides
 from ...ops.arguments import public
 from ...ops.inplace import clear_grads
 from ..parameter import Parameter
-from .hooks import call_with_hooks
+from .hooks import add_backward_hook, call_with_hooks
 from .loading import Saving
 from .members import dotted, find_member, hide_members, kind_of, members, members_property, register
 from .pickling import restoring
@@ -60,7 +60,12 @@ class Module(Saving):
                 setattr(cls, "__getattribute__", hide_members)  # noqa: B010
 
     def __getstate__(self) -> dict[str, Any]:
-        return dict(vars(self))
+        state = dict(vars(self))
+        if plain := state.pop("_tg_plain_forward", None):
+            state["forward"] = plain
+            if getattr(plain, "__func__", None) is type(self).forward:
+                del state["forward"]
+        return state
 
     @restoring
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -92,7 +97,22 @@ class Module(Saving):
 
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` in each backward pass. It may return a new `grad_input`."""
-        return RemovableHandle(self._backward_hooks, hook, prepend)
+        return add_backward_hook(self, hook, "full", prepend)
+
+    def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(module, grad_output)` in each backward pass. It may return a new `grad_output`."""
+        return add_backward_hook(self, hook, "pre", prepend)
+
+    def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """The old form of `register_full_backward_hook`, whose gradients are those of the module's last op."""
+        return add_backward_hook(self, hook, "last op", False)
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Compiles this module's forward in place, with the arguments of `compile`. A copy is not compiled."""
+        from ...compiler import compile
+
+        forward = vars(self).get("_tg_plain_forward", self.forward)
+        vars(self).update(forward=compile(forward, *args, **kwargs), _tg_plain_forward=forward)
 
     # Members
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -16,7 +17,7 @@ from .helpers import add_parameter, describe
 from .linear import Weighted
 from .module import Module
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "LayerNorm", "RMSNorm"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "GroupNorm", "InstanceNorm1d", "InstanceNorm2d", "LayerNorm", "RMSNorm"]
 
 
 class _Norm(Weighted):
@@ -36,7 +37,9 @@ class _Norm(Weighted):
                 init.constant_(parameter, value)
 
 
-class _BatchNorm(_Norm):
+class _NormBase(_Norm):
+    """A norm of each channel, which may keep running statistics."""
+
     _tg_input_dims: ClassVar[tuple[int, ...]]
     _version = 2  # which added `num_batches_tracked`
 
@@ -79,10 +82,16 @@ class _BatchNorm(_Norm):
         super()._load_from_state_dict(state_dict, prefix, local_metadata, *args, **kwargs)
 
     def _check_input_dim(self, input: Tensor) -> None:
-        if require_tensor("batch_norm", input).ndim not in self._tg_input_dims:
+        if require_tensor(type(self).__name__, input).ndim not in self._tg_input_dims:
             expected = " or ".join(f"{ndim}D" for ndim in self._tg_input_dims)
             raise ValueError(f"expected {expected} input (got {input.ndim}D input)")
 
+    def extra_repr(self) -> str:
+        settings = self._tg_describe("eps", "momentum", "affine")
+        return f"{self.num_features}, {settings}, track_running_stats={self.track_running_stats}"
+
+
+class _BatchNorm(_NormBase):
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         batches = self.num_batches_tracked if self.training and self.track_running_stats else None
@@ -95,10 +104,6 @@ class _BatchNorm(_Norm):
         if batches is not None:
             batches.add_(1)
         return out
-
-    def extra_repr(self) -> str:
-        settings = self._tg_describe("eps", "momentum", "affine")
-        return f"{self.num_features}, {settings}, track_running_stats={self.track_running_stats}"
 
 
 class BatchNorm1d(_BatchNorm):
@@ -114,6 +119,51 @@ class BatchNorm2d(_BatchNorm):
     """`BatchNorm1d` for each channel of an (N, C, H, W) batch."""
 
     _tg_input_dims = (4,)
+
+
+class _InstanceNorm(_NormBase):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        is_batch = input.ndim == self._tg_input_dims[1]
+        batch = input if is_batch else input.unsqueeze(0)
+        self.__check_channels(batch)
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        uses_input = self.training or not self.track_running_stats
+        out = F.instance_norm(batch, *state, uses_input, self.momentum or 0.0, self.eps)
+        return out if is_batch else out.squeeze(0)
+
+    def __check_channels(self, batch: Tensor) -> None:
+        if batch.shape[1] != self.num_features:
+            problem = f"expected {self.num_features} channels (num_features), got {batch.shape[1]}"
+            if self.affine:
+                raise ValueError(problem)
+            warnings.warn(problem, stacklevel=4)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """y = (x - mean) / sqrt(var + eps) * weight + bias, for each channel of each sample of (N, C, L) or (C, L)."""
+
+    _tg_input_dims = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`InstanceNorm1d` for an input of (N, C, H, W) or (C, H, W)."""
+
+    _tg_input_dims = (3, 4)
 
 
 class GroupNorm(_Norm):
