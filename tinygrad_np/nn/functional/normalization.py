@@ -165,7 +165,7 @@ def instance_norm(
 ) -> Tensor:
     """(x - mean) / sqrt(var + eps) * weight + bias for each channel of each sample, or by the running statistics."""
     if not use_input_stats:
-        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
+        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps).view(input.shape)
     shape, dims = input.shape, tuple(range(2, input.ndim))
     if (size := count(shape, dims)) == 1:
         raise ValueError(f"Expected more than 1 spatial element when training, got input size {shape}")
