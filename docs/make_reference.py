@@ -16,14 +16,14 @@ BOILERPLATE = ["cuda", "accelerator", "mps", "amp", "backends.cudnn", "backends.
 
 # The tests check that none of these exists.
 LEFT_OUT = {
-    "Other devices and processes": "distributed.all_reduce nn.DataParallel",
+    "Other devices and processes": "distributed.all_reduce nn.SyncBatchNorm",
     "Export and deployment": "export fx quantization",
     "Function transforms": "func vmap autograd.forward_ad",
     "Other kinds of tensor": "complex64 complex128 sparse_csr_tensor sparse.softmax nested channels_last Tensor.real",
     "More mathematics": "fft special signal lgamma digamma erfinv cummax mode kron cross",
     "More linear algebra": "linalg.eig linalg.eigh linalg.qr linalg.lu linalg.solve_triangular linalg.matrix_exp",
-    "More layers": "nn.Conv3d nn.MaxPool3d nn.InstanceNorm2d nn.EmbeddingBag nn.Fold nn.LazyLinear nn.CTCLoss "
-    "nn.functional.grid_sample nn.utils.spectral_norm nn.utils.weight_norm",
+    "More layers": "nn.Conv3d nn.MaxPool3d nn.InstanceNorm3d nn.EmbeddingBag nn.Fold nn.LazyConv2d nn.CTCLoss "
+    "nn.functional.grid_sample nn.utils.parametrizations",
     "More optimizers": "optim.SparseAdam optim.Rprop optim.ASGD optim.swa_utils",
     "More distributions": "distributions.MultivariateNormal distributions.Beta distributions.Gamma "
     "distributions.transforms",

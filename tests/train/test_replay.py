@@ -126,7 +126,7 @@ HOOKS = {
     "forward": lambda run, note, _: run.model[2].register_forward_hook(note),
     "pre": lambda run, note, _: run.model.register_forward_pre_hook(note),
     "backward": lambda run, note, _: run.model[2].register_full_backward_hook(note),
-    "step": lambda run, note, _: run.optimizer.register_step_post_hook(note),
+    "after step": lambda run, note, _: run.optimizer.register_step_post_hook(note),
     "last op": lambda run, note, _: run.model[2].register_backward_hook(note),
     "leaf": lambda run, note, _: run.model[0].weight.clone().grad_fn.next_functions[0][0].register_hook(note),
     "loss": lambda run, note, _: run.objective.given.register_forward_hook(note),

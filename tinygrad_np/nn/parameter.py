@@ -48,8 +48,5 @@ class UninitializedParameter(Parameter):
 
     numel = dim = copy_ = fill_ = zero_ = normal_ = uniform_ = _refuse
 
-    def detach(self) -> Tensor:
-        return UninitializedParameter(False, dtype=self.dtype)
-
     def __repr__(self) -> str:
         return "<UninitializedParameter>"

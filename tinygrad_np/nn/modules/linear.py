@@ -113,6 +113,12 @@ class LazyLinear(Linear):
         self.bias = UninitializedParameter(device=device, dtype=dtype) if bias else None
         self._forward_pre_hooks["initialize"] = _initialize, True
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for parameter in self.parameters(recurse=False):
+            if parameter.data.shape == (0,):  # `save` writes every kind of parameter as a plain one
+                parameter.__class__ = UninitializedParameter
+
     def has_uninitialized_params(self) -> bool:
         return any(isinstance(each, UninitializedParameter) for each in self.parameters(recurse=False))
 

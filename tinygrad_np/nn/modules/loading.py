@@ -95,7 +95,7 @@ class Saving:
                 error_msgs.append(f"expected a Tensor for {key}, got {type(value).__name__}.")
                 continue
             if isinstance(tensor, UninitializedParameter):
-                if isinstance(value, UninitializedParameter) or local_metadata.get("only_check"):
+                if value.data.shape == (0,) or local_metadata.get("only_check"):  # it was saved uninitialized
                     continue
                 tensor.materialize(value.shape)
             if (value.shape, tensor.shape) == ((1,), ()):  # PyTorch had no scalars before 0.4
