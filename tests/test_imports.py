@@ -12,7 +12,7 @@ import tinygrad_np
 
 LAYERS = [
     "core", "random", "ops", "linalg", "compat", "_tensor sparse", "autograd nn optim utils",
-    "serialization distributions testing", "compiler viz", "train mlp datasets", "__init__", "__main__",
+    "serialization distributions testing", "compiler viz", "train mlp datasets vision", "__init__", "__main__",
 ]  # fmt: skip
 
 
@@ -51,3 +51,4 @@ def test_importing_loads_no_heavy_library(tmp_path):
     loaded = python("import sys, tinygrad_np; print(*sys.modules)", tmp_path).split()
     assert "numpy" in loaded
     assert not {"scipy", "threadpoolctl", "graphviz", "pygraphviz", "matplotlib", "llvmlite", "torch"} & set(loaded)
+    assert not {"PIL", "tinygrad_np.vision"} & set(loaded)

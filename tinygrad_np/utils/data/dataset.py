@@ -56,6 +56,10 @@ class TensorDataset(Dataset[tuple["Tensor", ...]]):
     def __len__(self) -> int:
         return len(self.tensors[0])
 
+    def _tg_gather(self, rows: Any) -> list[Tensor] | None:
+        index = wrap(rows)
+        return [apply(take, each, index) for each in self.tensors] if all(map(is_tensor, self.tensors)) else None
+
 
 class Subset(Dataset[Sample]):
     """The samples of `dataset` at `indices`."""
@@ -145,15 +149,16 @@ def samples_at(dataset: Any, indices: Iterable[Any]) -> Any:
 
 
 def holds_plain_rows(dataset: Any) -> bool:
-    """Whether `dataset` is a TensorDataset, or Subsets of one, with no code of the user's on the way to the rows."""
-    base = Subset if isinstance(dataset, Subset) else TensorDataset
-    if not (_inherits(dataset, base, "__getitem__") and _inherits(dataset, base, "__getitems__")):
+    """Whether `dataset` can gather a batch, or is Subsets of one that can, with no code of the user's on the way."""
+    gathering = (each for each in type(dataset).__mro__ if "_tg_gather" in vars(each))
+    base = Subset if isinstance(dataset, Subset) else next(gathering, None)
+    if not (base and _inherits(dataset, base, "__getitem__") and _inherits(dataset, base, "__getitems__")):
         return False
-    return holds_plain_rows(dataset.dataset) if base is Subset else all(map(is_tensor, dataset.tensors))
+    return base is not Subset or holds_plain_rows(dataset.dataset)
 
 
 def gather_rows(dataset: Any, indices: Any) -> list[Tensor] | None:
-    """A collated batch of plain rows, by one indexing op a tensor. None unless the indices are single integers."""
+    """A collated batch of plain rows, made all at once. None if they must be fetched one by one."""
     try:
         rows = np.array(indices)
     except ValueError:  # ragged
@@ -165,5 +170,5 @@ def gather_rows(dataset: Any, indices: Any) -> list[Tensor] | None:
         if is_tensor(table) or isinstance(table, np.ndarray):
             return gather_rows(dataset.dataset, np.asarray(table)[rows])
         return gather_rows(dataset.dataset, list(map(table.__getitem__, rows.tolist())))
-    index = wrap(rows)
-    return [apply(take, each, index) for each in dataset.tensors]
+    batch: list[Tensor] | None = dataset._tg_gather(rows)
+    return batch
