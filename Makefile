@@ -47,7 +47,7 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(VENV)/.torch: $(VENV)/.installed
-	$(BIN)/python -m pip install -q torch==2.13.0
+	$(BIN)/python -m pip install -q torch==2.13.0 einops skorch torchdiffeq torchinfo torchmetrics torchviz setuptools
 	touch $@
 
 $(VENV)/.jax: $(VENV)/.installed

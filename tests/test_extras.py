@@ -13,7 +13,7 @@ SCRIPT = """
 import sys
 sys.modules.update(dict.fromkeys({packages}))  # importing one of these now fails
 import tinygrad_np as tg
-from tinygrad_np import datasets, mlp, nn, train, viz
+from tinygrad_np import datasets, mlp, nn, train, vision, viz
 
 model, x = nn.Linear(2, 1), tg.ones(4, 2)
 history = train.fit(model, (x, x[:, 0]), "MeanSquareError")
@@ -35,6 +35,7 @@ USES = {
     "train.fit(model, (x, x[:, 0]), 'MeanSquareError', use_progress_bar=True)": "tqdm",
     "tg.save(model.state_dict(), 'weights.safetensors')": "safetensors",
     "train.fit(model, (x, x[:, 0]), 'MeanSquareError', callbacks=train.TensorBoard())": "tensorboardX",
+    "vision.utils.save_image(x, 'x.png')": "PIL",
     "datasets.load_mnist(name='mnist')": "pooch",
 }
 
@@ -56,4 +57,4 @@ def test_each_package_is_tried_and_comes_with_the_extra_that_is_named():
     project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))["project"]
     assert set(USES.values()) == set(EXTRAS)
     for package, extra in EXTRAS.items():
-        assert any(each.startswith(package) for each in project["optional-dependencies"][extra])
+        assert any(each.startswith(package.replace("PIL", "pillow")) for each in project["optional-dependencies"][extra])

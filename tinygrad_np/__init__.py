@@ -65,7 +65,7 @@ half, float, double, short, int, long = float16, float32, float64, int16, int32,
 newaxis = None
 
 # What most programs don't need is imported on first use.
-_LAZY_MODULES = ("compiler", "datasets", "distributions", "mlp", "serialization", "sparse", "testing", "train", "viz")
+_LAZY_MODULES = ("compiler", "datasets", "distributions", "mlp", "serialization", "sparse", "testing", "train", "vision", "viz")
 _LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization"}
 _LAZY_FUNCTIONS |= {"sparse_coo_tensor": "sparse", "spmm": "sparse"}
 _LAZY_COMPAT = {
@@ -80,6 +80,7 @@ if TYPE_CHECKING:
     from . import sparse as sparse
     from . import testing as testing
     from . import train as train
+    from . import vision as vision
     from . import viz as viz
     from .compiler import compile as compile
     from .serialization import load as load
