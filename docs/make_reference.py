@@ -10,7 +10,8 @@ import tinygrad_np
 
 PAGE = Path(__file__).with_name("reference.md")
 MODULES = """linalg sparse autograd autograd.functional nn nn.functional nn.init nn.utils nn.utils.rnn optim
-optim.lr_scheduler utils.data serialization distributions testing viz train mlp datasets""".split()
+optim.lr_scheduler utils.data serialization distributions testing viz train mlp datasets
+vision.datasets vision.transforms vision.utils vision.io""".split()
 WITH_METHODS = ["nn.Module", "optim.Optimizer", "distributions.Distribution", "Generator"]
 BOILERPLATE = ["cuda", "accelerator", "mps", "amp", "backends.cudnn", "backends.mps"]
 

@@ -66,3 +66,8 @@ def test_bad_class_labels_raise_instead_of_wrapping_or_broadcasting():
         F.cross_entropy(logits, tg.tensor([[0], [1]]))
     with pytest.raises(ValueError):
         F.cross_entropy(logits, tg.tensor([0]))
+
+
+def test_the_old_name_of_the_mean_warns():
+    with pytest.warns(UserWarning, match="elementwise_mean"):
+        assert tg.nn.MSELoss(reduction="elementwise_mean")(tg.ones(2), tg.tensor([1.0, 3.0])).item() == 2

@@ -32,6 +32,9 @@ Formula = Callable[[Array, Array, Any], Array]
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
     """`reduction`, unless one of PyTorch's two older arguments overrides it."""
+    if reduction == "elementwise_mean":
+        warnings.warn("reduction='elementwise_mean' is deprecated; use 'mean' instead", stacklevel=4)
+        reduction = "mean"
     if size_average is None and reduce is None:
         return reduction
     reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
