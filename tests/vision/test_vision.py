@@ -144,6 +144,9 @@ def test_values():
     assert F.pad(x, (1, 0), padding_mode="edge").tolist() == [[[1, 1, 2, 2], [3, 3, 4, 4]]]
     assert F.center_crop(x, (2, 3)).tolist() == [[[1, 2, 0], [3, 4, 0]]]
     assert F.normalize(x, [1], [2]).tolist() == [[[0, 0.5], [1, 1.5]]]
+    with pytest.raises(RuntimeError, match="each channel"):
+        F.normalize(x, [0.5] * 3, [0.5] * 3)
+    assert F.to_tensor(np.asarray(F.to_pil_image(x / 4)))[0, 1, 1] == 1  # a read-only array
     assert utils.make_grid([x, x + 4], padding=0)[2].tolist() == [[1, 2, 5, 6], [3, 4, 7, 8]]
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from ..._tensor import Tensor
 from ...compat.extras import require
 from ...core import is_tensor, wrap
-from ...core.dtypes import float32, get_default_dtype, uint8
+from ...core.dtypes import float32, uint8
 from ...nn import functional as nn_functional
-from ...ops.creation import as_tensor
+from ...ops.creation import as_tensor, from_numpy
 from ...ops.movement.shape import cat
 
 __all__ = [
@@ -73,11 +73,11 @@ def get_dimensions(img: Any) -> list[int]:
 
 
 def _channels_first(pixels: Any) -> Tensor:
-    return as_tensor(np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1)))
+    return from_numpy(np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1)))
 
 
 def _unit_range(img: Tensor) -> Tensor:
-    return img.to(get_default_dtype()).div_(255) if img.dtype is uint8 else img
+    return img / 255 if img.dtype is uint8 else img
 
 
 def pil_to_tensor(pic: Any) -> Tensor:
@@ -121,11 +121,19 @@ def normalize(tensor: Tensor, mean: Any, std: Any, inplace: bool = False) -> Ten
         raise TypeError(f"normalize() takes a float tensor, as ToTensor gives. Got {getattr(tensor, 'dtype', tensor)}")
     if tensor.ndim < 3:
         raise ValueError(f"Expected tensor to be a tensor image of size (..., C, H, W). Got {list(tensor.shape)}")
-    mean, std = (as_tensor(each, dtype=tensor.dtype) for each in (mean, std))
-    if not std.all():
+    mean, std = (_per_channel(each, tensor) for each in (mean, std))
+    if not std._array.all():
         raise ValueError(f"std evaluated to zero in {tensor.dtype}, leading to division by zero")
-    mean, std = (each[:, None, None] if each.ndim == 1 else each for each in (mean, std))
-    return (tensor if inplace else tensor.clone()).sub_(mean).div_(std)
+    result = tensor.sub_(mean).div_(std) if inplace else (tensor - mean) / std
+    if result._array.shape != tensor._array.shape:
+        raise RuntimeError(f"mean and std need a value for each channel, and don't fit the shape {list(tensor.shape)}")
+    return result
+
+
+def _per_channel(values: Any, img: Tensor) -> Any:
+    values = values.to(img.dtype) if is_tensor(values) else np.array(values, img._array.dtype)
+    values = values.reshape(-1, 1, 1) if values.ndim == 1 else values
+    return values if is_tensor(values) else wrap(values)
 
 
 def hflip(img: Any) -> Any:
