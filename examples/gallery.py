@@ -63,6 +63,12 @@ def residual(path):
     viz.draw_model(ResNet(50), tg.randn(16, 64), path)
 
 
+def transformer(path):
+    """Six encoder layers, as they were written."""
+    layer = nn.TransformerEncoderLayer(64, 4, 256, batch_first=True)
+    viz.draw_model(nn.TransformerEncoder(layer, 6), tg.randn(8, 20, 64), path)
+
+
 class SigmoidLayer(nn.Linear):
     def forward(self, x):
         return super().forward(x).sigmoid()
@@ -83,7 +89,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", type=Path, default=Path("gallery"))
     parser.add_argument("--format", choices=["svg", "png", "pdf"], default="svg")
     options = parser.parse_args()
-    for picture in scalar, mlp, batch_norm, residual, vanishing:
+    for picture in scalar, mlp, batch_norm, residual, transformer, vanishing:
         tg.manual_seed(0)
         picture(path := options.folder / f"{picture.__name__}.{options.format}")
         print(path)

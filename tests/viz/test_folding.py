@@ -35,9 +35,10 @@ def chain(length, step=lambda x, at: x.sin()):
 
 def test_ops_sit_in_nested_boxes_and_depth_collapses_them():
     model, x = residual(2), tg.randn(3, 4)
-    assert boxes(viz.draw_model(model, x)) == [
-        "Sequential", "Sequential / 0: Block", "Sequential / 0: Block / 0.fc: Linear",
-        "Sequential / 1: Block", "Sequential / 1: Block / 1.fc: Linear",
+    assert boxes(viz.draw_model(model, x)) == ["Sequential", "Sequential / 0: Block", "Sequential / 1: Block"]
+    assert boxes(viz.draw_model(model, x, every_op=True)) == [
+        "Sequential", "Sequential / 0: Block", "Sequential / 0: Block / fc: Linear",
+        "Sequential / 1: Block", "Sequential / 1: Block / fc: Linear",
     ]  # fmt: skip
     collapsed = viz.draw_model(model, x, depth=1)
     assert arrows(collapsed) == [("0:", "1:", ""), ("1:", "output", ""), ("input", "0:", "")]
@@ -48,8 +49,8 @@ def test_ops_sit_in_nested_boxes_and_depth_collapses_them():
 def test_frozen_layers_are_drawn_too():
     model = nn.Sequential(nn.Linear(4, 3), nn.ReLU(inplace=True), nn.Linear(3, 2)).requires_grad_(False)
     dot = viz.draw_model(model, np.ones((2, 4)))
-    assert {("input", "linear", ""), ("linear", "relu", ""), ("relu", "linear", "")} <= set(arrows(dot))
-    assert only(dot, "0.weight")[0].endswith("frozen")
+    assert {("input", "0:", ""), ("0:", "1:", ""), ("1:", "2:", "")} <= set(arrows(dot))
+    assert only(dot, "weight float32 [3, 4]")[0].endswith("frozen")
 
 
 @pytest.mark.parametrize(
@@ -81,10 +82,10 @@ def test_inspecting_a_model_changes_nothing(inspect):
 def test_repeated_blocks_fold_into_one_with_a_count():
     model, x = residual(50), tg.randn(3, 4)
     dot = viz.draw_model(model, x)
-    assert boxes(dot)[-1] == "Sequential / × 50 / 0…49: Block / 0…49.fc: Linear"
+    assert boxes(dot)[-1] == "Sequential / × 50 / 0…49: Block"
     assert arrows(dot) == [
-        ("", "add", ""), ("", "linear", ""), ("0…49.fc.bias", "linear", ""), ("0…49.fc.weight", "linear", ""),
-        ("add", "output", ""), ("input", "", ""), ("linear", "relu", ""), ("relu", "add", ""),
+        ("", "add", ""), ("", "fc:", ""), ("add", "output", ""), ("bias", "fc:", ""),
+        ("fc:", "relu", ""), ("input", "", ""), ("relu", "add", ""), ("weight", "fc:", ""),
     ]  # fmt: skip
     assert boxes(viz.make_dot(model(x), model)) == ["× 50"]
     assert sum(label.startswith("relu") for label in labels(viz.draw_model(model, x, fold=False))) == 50
@@ -125,12 +126,3 @@ def test_a_long_chain_is_folded_or_cut():
     assert boxes(viz.make_dot(y)) == ["× 50,000"]
     cut = viz.make_dot(y, fold=False)
     assert len(nodes(cut)) == 300 and only(cut, "…")[0].startswith("… 49,703 ops not shown")
-
-
-def test_a_recurrent_layer_is_one_node_beside_its_parameters():
-    lstm = nn.LSTM(2, 3, batch_first=True)
-    dot = viz.draw_model(lstm, tg.ones(4, 5, 2), loss=lambda out: out[0].sum())
-    assert only(dot, "LSTM")[0] == "LSTM float32 [4, 5, 3]"
-    names = ["input", "LSTM", "sum", "loss", *dict(lstm.named_parameters())]
-    assert sorted(label.split()[0] for label in labels(dot)) == sorted(names)
-    assert len(labels(viz.draw_model(nn.GRUCell(2, 3), tg.ones(4, 2)))) == 7

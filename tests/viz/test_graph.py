@@ -140,7 +140,7 @@ def test_watching_changes_no_gradient_and_sees_what_hooks_leave():
         out.register_hook(lambda grad: grad * 3)
         grads.append(tg.autograd.grad(out.sum(), list(model.parameters())))
     assert all(map(tg.equal, *grads))
-    assert only(viz.make_dot(out, show_grads=True), "linear float32 [5, 2]")[0].endswith("grad 3 0 9.49")
+    assert only(viz.make_dot(out, show_grads=True), "4: Linear float32 [5, 2]")[0].endswith("grad 3 0 9.49")
 
 
 def test_watching_leaves_nothing_behind():

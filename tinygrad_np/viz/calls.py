@@ -1,4 +1,4 @@
-"""Following a forward pass from module to module."""
+"""Following a forward pass from module to module, and from call to call of the library's functions."""
 
 from __future__ import annotations
 
@@ -6,10 +6,23 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
+from .. import nn
 from ..autograd.models import tensors_in
+from ..core.overrides import is_ours
 from ..nn import Module
+
+_PACKAGE = __name__.partition(".")[0]
+_FUNCTIONS = tuple(
+    f"{_PACKAGE}.{each}" for each in "ops _tensor core nn.functional nn.utils linalg distributions".split()
+)
+_BACKWARD = f"{_PACKAGE}.core.backward"
+_CONTAINERS = (
+    nn.Sequential, nn.DataParallel, nn.Transformer, nn.TransformerEncoder, nn.TransformerDecoder,
+    nn.TransformerEncoderLayer, nn.TransformerDecoderLayer,
+)  # fmt: skip
 
 
 @dataclass(eq=False)
@@ -25,6 +38,34 @@ class Call:
     def path(self) -> tuple[Call, ...]:
         """The calls that lead here, outermost first and this one last."""
         return (*self.parent.path, self) if self.parent else (self,)
+
+
+def is_layer(module: Module) -> bool:
+    """Whether it is one of the library's layers, as opposed to a user's module or an assembly of layers."""
+    return is_ours(module.forward) and not isinstance(module, _CONTAINERS) and not hasattr(module, "_orig_mod")
+
+
+@dataclass(eq=False)
+class FunctionCall:
+    """One call of a function of the library's, which may apply several ops."""
+
+    name: str
+
+
+def function_frame(frame: FrameType | None) -> FrameType | None:
+    """From a frame in the library, that of the function which a user or a layer called. None in a derivative rule."""
+    found = None
+    while frame and (module := str(frame.f_globals.get("__name__"))).startswith((*_FUNCTIONS, "functools")):
+        if module == _BACKWARD:
+            return None
+        found, frame = found if module == "functools" else frame, frame.f_back
+    return found
+
+
+def function_name(frame: FrameType) -> str:
+    """Its public name. Many are wrappers, around something called `function`."""
+    name = getattr(frame.f_locals.get("function"), "__name__", frame.f_code.co_name)
+    return type(frame.f_locals["self"]).__name__ if name == "__init__" else name.strip("_")
 
 
 @contextlib.contextmanager

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, TypedDict, Unpack
@@ -12,12 +14,14 @@ from ..core import is_tensor
 from ..core.differentiate import grad
 from ..core.modes import enable_grad
 from ..nn import Module, Parameter
-from .folding import collapse
-from .graph import Request, read_graph
+from .as_written import list_parameters, merge_calls, shorten_names, shrink_reshapes
+from .cancelled import mark_cancelled_biases
+from .failure import Failure, failure_in
+from .graph import Edge, Request, Vertex, read_graph
 from .picture import compose
 from .render import Drawing
 from .style import to_dot
-from .watching import name_of, watch
+from .watching import name_of, watching
 
 Params = Module | Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None
 Known = dict[Tensor, tuple[str, str]]
@@ -28,6 +32,10 @@ class Options(TypedDict, total=False):
 
     show_values: bool  # default False
     show_grads: bool  # default False
+    every_op: bool  # the ops inside the library's layers and functions, and those that only reshape; default False
+    show_attrs: bool  # list in each op what it saved for backward; default False
+    show_saved: bool  # draw the tensors that each op saved; default False
+    max_attr_chars: int  # default 50
     depth: int | None  # modules this far below the model become single nodes; default None
     fold: bool  # draw a repeated block once, with a count; default True
     max_nodes: int | None  # past this, the middle is cut out; default 300
@@ -53,10 +61,15 @@ def _drawing(
     outputs: Any,
     known: Known,
     leaf_grads: Mapping[Tensor, Tensor | None] | None,
+    failure: Failure | None = None,
     /,
     *,
     show_values: bool = False,
     show_grads: bool = False,
+    every_op: bool = False,
+    show_attrs: bool = False,
+    show_saved: bool = False,
+    max_attr_chars: int = 50,
     depth: int | None = None,
     fold: bool = True,
     max_nodes: int | None = 300,
@@ -68,20 +81,33 @@ def _drawing(
         raise ValueError(f"depth can't be negative nor max_nodes below 3, got {depth} and {max_nodes}")
     groups = outputs.items() if isinstance(outputs, Mapping) else [("", outputs)]
     named = [(str(name), tensor) for name, group in groups for tensor in tensors_in(group)]
-    if not named:
+    if not (named or failure):
         hint = "; to draw a model, use draw_model(model, example_input)" if isinstance(outputs, Module) else ""
         raise TypeError(f"expected a tensor, or something that holds tensors, got {type(outputs).__name__}{hint}")
-    ops, ends = read_graph(named, Request(known, show_values, show_grads, leaf_grads))
-    if depth is not None and ops and not any(op.call for op in ops):
+    request = Request(known, show_values, show_grads, leaf_grads, max_attr_chars * show_attrs, show_saved)
+    ops, ends = read_graph(named, request)
+    if failure:
+        edges = [Edge(end.edges[0].source, str(list(end.shape or ()))) for end in ends[: len(failure.tensors)]]
+        message = textwrap.fill(failure.message, 50, max_lines=6)
+        ends = [Vertex("error", failure.title, name=failure.name, detail=message, edges=edges)]
+    if depth is not None and ops and not failure and not any(op.call for op in ops):
         raise ValueError("depth needs to know the modules: use draw_model(), or run inside `with viz.watch(model):`")
-    return to_dot(compose(collapse(ops, ends, depth), ends, fold, max_nodes), rankdir)
+    every_op = every_op or show_attrs or show_saved
+    mark_cancelled_biases(ops)
+    ops = merge_calls(ops, ends, depth, every_op)
+    ops = ops if every_op else shrink_reshapes(ops, ends)
+    shorten_names(ops)
+    list_parameters(ops)
+    return to_dot(compose(ops, ends, fold, max_nodes), rankdir)
 
 
-def make_dot(outputs: Any, params: Params = None, **options: Unpack[Options]) -> Drawing:
+def make_dot(outputs: Any, params: Params = None, *torchviz: Any, **options: Unpack[Options]) -> Drawing:
     """The graph that made `outputs` (a tensor, or any container or object that holds some), as a `graphviz.Digraph`.
 
     `params` names tensors. Module boxes and the numbers of intermediate results need a forward pass under `watch`.
+    As in torchviz, `show_attrs`, `show_saved` and `max_attr_chars` may follow by position.
     """
+    options.update(dict(zip(("show_attrs", "show_saved", "max_attr_chars"), torchviz)))  # type: ignore[typeddict-item]
     return _drawing(outputs, _known(params), None, **options)
 
 
@@ -101,7 +127,8 @@ def draw_model(
     """Runs `model` once in its present mode and draws that, with a box for each module. The model is left as it was.
 
     A tuple is taken as several arguments and a dict as keyword arguments. `loss` is applied to the model's output and
-    drawn too; `show_grads` shows its gradients, without touching any `.grad`.
+    drawn too; `show_grads` shows its gradients, without touching any `.grad`. If the forward pass raises, the graph up
+    to there is drawn first.
     """
     if not isinstance(model, Module):
         raise TypeError(f"draw_model() expects a Module, got {type(model).__name__}; to draw a tensor, use draw()")
@@ -114,12 +141,28 @@ def draw_model(
         for at, each in enumerate(inputs):
             name = keywords.get(each) or (given[at] if len(given) == len(inputs) else None)
             known[each] = name or ("input" if len(inputs) == 1 else f"input {at}"), "input"
-        with watch(model, numbers=options.get("show_values", False) or options.get("show_grads", False)):
-            output = model(*args, **kwargs)
-            output = output if loss is None else loss(output)
+        numbers = options.get("show_values", False) or options.get("show_grads", False)
+        with watching(model, numbers) as latest:
+            try:
+                output = model(*args, **kwargs)
+                output = output if loss is None else loss(output)
+            except Exception as error:
+                failure = failure_in(error, model)
+                so_far = [failure.tensors, latest.result if failure.is_users else None]
+                _show_failure(error, _drawing(so_far, known, {}, failure, **options), path)
+                raise
         leaf_grads = _gradients(output, list(known)) if options.get("show_grads") else None
         dot = _drawing(output if loss is None else {"loss": output}, known, leaf_grads, **options)
     return dot if path is None else dot.write(path)
+
+
+def _show_failure(error: Exception, dot: Drawing, path: str | PathLike[str] | None) -> None:
+    vars(error)["drawing"] = dot
+    if path is not None:
+        dot.write(path)
+    elif "ipykernel" in sys.modules:
+        sys.modules["IPython.display"].display(dot)
+    error.add_note(f"The graph up to this call is drawn in {path or 'the attribute `drawing` of this error'}.")
 
 
 def _gradients(loss: Any, tensors: list[Tensor]) -> dict[Tensor, Tensor | None]:

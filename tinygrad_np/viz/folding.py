@@ -1,58 +1,19 @@
-"""Making a large graph small: modules become boxes or single vertices, and repetitions fold into one."""
+"""Making a large graph small: modules become boxes, and repetitions fold into one."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from .. import nn
 from .calls import Call
-from .graph import Edge, Vertex
-from .statistics import Statistics, pooled
+from .graph import Vertex
 
 MIN_TURNS, MIN_PARALLEL_TURNS, MIN_OPS = 3, 6, 8  # less than this is clearer written out
 MAX_PERIOD = 500  # ops or modules in a repeated block
 _MAX_MISSES = 8  # like ops that are wired differently this often in a row are no repetition
-_RECURRENT = nn.RNN, nn.GRU, nn.LSTM, nn.RNNCell, nn.GRUCell, nn.LSTMCell
-
-
-def collapse(ops: list[Vertex], ends: list[Vertex], depth: int | None) -> list[Vertex]:
-    """Replaces the ops of each module at `depth` by one vertex, which takes in its parameters and constants.
-
-    Above that depth a recurrent layer is one vertex too, beside its parameters: its ops mostly arrange memory.
-    """
-
-    def collapsed_call(vertex: Vertex) -> Call | None:
-        path = vertex.call.path if vertex.call else ()
-        if depth is not None and len(path) > depth:
-            return path[depth]
-        return path[-1] if path and type(path[-1].module) in _RECURRENT else None
-
-    kept: list[Vertex] = []
-    inside: dict[Vertex, Vertex] = {}
-    for call, group in itertools.groupby(ops, collapsed_call):
-        members = list(group)
-        if call is None:
-            kept += members
-            continue
-        own = set(call.module.parameters() if len(call.path) - 1 == depth else ())
-        sources = dict.fromkeys(edge.source for member in members for edge in member.edges)
-        grads = [each.grad for each in sources if each.tensor in own and isinstance(each.grad, Statistics)]
-        result = next((each for each in reversed(members) if each.shape in call.shapes[:1]), members[-1])
-        module = replace(result, kind="module", title=type(call.module).__name__, name=call.name, call=call.parent)
-        module.ops, module.weights_grad = len(members), pooled(grads) if grads else None
-        module.detail = f"{sum(each.numel() for each in own):,} params" if own else ""
-        inside |= dict.fromkeys(members, module)
-        outer = [each for each in sources if inside.get(each) is not module]
-        module.edges = [Edge(each) for each in outer if each.kind != "constant" and each.tensor not in own]
-        kept.append(module)
-    for vertex in kept + ends:
-        for edge in vertex.edges:
-            edge.source = inside.get(edge.source, edge.source)
-    return kept
 
 
 @dataclass(eq=False, slots=True)
@@ -86,7 +47,8 @@ class Outline:
             for call in path[len(running) :]:
                 running.append(call)
                 levels.append([])
-            weights = tuple(edge.source.shape for edge in op.edges if edge.source.kind == "parameter")
+            held = (edge.source for edge in op.edges if edge.source.kind == "parameter")
+            weights = tuple(each.shape for source in held for each in source.parts or [source])
             traits = op.title, op.shape, op.dtype, len(op.edges), weights, op.detail if op.kind == "module" else ""
             self.spans.append(Span(index, index + 1, self._likeness(*traits, bool(op.name))))
             levels[-1].append(self.spans[-1])
@@ -120,12 +82,12 @@ class Outline:
     def _shortest_folded(self, spans: list[Span]) -> list[Span] | None:
         """`spans` with the repetitions of the shortest period folded; None if nothing repeats."""
         likenesses = np.array([span.likeness for span in spans])
-        for period in range(1, min(len(spans) // MIN_TURNS, MAX_PERIOD) + 1):
+        for period in range(1, min(max(len(spans) // MIN_TURNS, 1), MAX_PERIOD) + 1):
             alike = np.concatenate([[False], likenesses[period:] == likenesses[:-period], [False]])
             runs = np.flatnonzero(alike[1:] != alike[:-1]).reshape(-1, 2)
             shorter: list[Span] = []
             done = 0
-            for first, last in runs[runs[:, 1] - runs[:, 0] >= (MIN_TURNS - 1) * period].tolist():
+            for first, last in runs[runs[:, 1] - runs[:, 0] >= (MIN_TURNS - 1 if period > 1 else 1) * period].tolist():
                 for start, turns in self._repetitions(spans, max(first, done), last + period, period):
                     shorter += [*spans[done:start], self._fold(spans[start : start + period], turns)]
                     done = start + turns * period
@@ -154,7 +116,9 @@ class Outline:
         for _, group in itertools.groupby(range(start, stop - period + 1, period), wiring):
             turns = list(group)
             first, end = spans[turns[0]].start, spans[turns[-1] + period - 1].stop
-            if len(turns) >= MIN_TURNS and self._ops_before[end] - self._ops_before[first] >= MIN_OPS:
+            is_long = period == 1 and spans[turns[0]].stop - first >= MIN_OPS  # such as a transformer's layer
+            ops = self._ops_before[end] - self._ops_before[first]
+            if len(turns) >= (2 if is_long else MIN_TURNS) and ops >= MIN_OPS:
                 chained = any(first <= source < spans[turns[1]].start for source in sources(turns[1]))
                 if chained or len(turns) >= MIN_PARALLEL_TURNS:
                     misses = 0

@@ -13,7 +13,7 @@ import numpy as np
 from .._tensor import Tensor
 from ..core import Constant, Node, Op, is_tensor
 from ..nn import Parameter
-from .calls import Call
+from .calls import Call, FunctionCall
 from .statistics import COLOURS, Statistics, measure
 from .watching import Note, Operand, made_by, name_of, note_of
 
@@ -22,12 +22,14 @@ if TYPE_CHECKING:
 
 NO_GRAD_YET, NOT_WATCHED = "no grad yet", "not watched"
 _COMMUTATIVE = np.add, np.multiply, np.maximum, np.minimum, np.equal, np.not_equal, np.bitwise_and, np.bitwise_or
+_INTERNAL = {"shared", "parts", "dof", "setting", "pairs", "chain", "above", "below", "rate"}  # settings of kernels
+DATA = {"labels", "target"}  # arguments that are inputs, though they come last and need no gradient
 _NO_NOTE, _UNSEEN = Note(), Operand(None, None, None)
 
 
 @dataclass(eq=False, slots=True)
 class Vertex:
-    kind: str  # op, module, input, parameter, constant, output or cut
+    kind: str  # op, module, input, parameter, constant, output, saved, error or cut
     title: str
     shape: tuple[int, ...] | None = None
     dtype: Any = None
@@ -39,12 +41,16 @@ class Vertex:
     edges: list[Edge] = field(default_factory=list)
     call: Call | None = None
     tensor: Tensor | None = None
+    function: FunctionCall | None = None
+    parts: tuple[Vertex, ...] = ()  # of a list of parameters
+    cancelled_by: str = ""  # for a bias that has no effect
     ops: int = 1  # how many it stands for
     index: int = -1  # of an op or a module, in the order in which they ran
 
     @property
     def fault(self) -> str | None:
-        faults = [each.fault for each in (self.grad, self.weights_grad) if isinstance(each, Statistics)]
+        measured = [each for each in (self.grad, self.weights_grad) if isinstance(each, Statistics)]
+        faults = [each.fault for each in (self.parts or measured) if not self.cancelled_by]
         return next((fault for fault in COLOURS if fault in faults), None) if faults else None
 
 
@@ -52,6 +58,7 @@ class Vertex:
 class Edge:
     source: Vertex
     role: str = ""
+    via: tuple[str, ...] = ()  # the shape-only ops on the way, and then the shape that arrives
     carried_in: Span | None = None  # the folded block, if this leads from one of its turns to a later one
 
 
@@ -63,6 +70,8 @@ class Request:
     values: bool
     grads: bool
     leaf_grads: Mapping[Tensor, Tensor | None] | None = None  # in place of `.grad`
+    attrs: int = 0  # how many characters to show of each value that an op saved
+    saved: bool = False
 
 
 @functools.lru_cache(maxsize=1024)
@@ -72,6 +81,10 @@ def _argument_name(op: Op, position: int) -> str:
         return "xy"[position] if position < op.forward.nin else ""
     code = getattr(inspect.unwrap(op.forward), "__code__", None)
     return code.co_varnames[position] if code and position < code.co_argcount else ""
+
+
+def is_loss(name: str) -> bool:
+    return name.endswith(("_loss", "kl_div")) or "cross_entropy" in name
 
 
 def _ordinal(number: int) -> str:
@@ -99,7 +112,9 @@ def _index_text(key: Any) -> str:
 def _setting(name: str, value: Any) -> str:
     """A plain argument as text, if it is of a kind that users write."""
     parts = value if isinstance(value, tuple) else (value,)
-    if not all(type(part) in (int, float, str, slice) or part is ... or part is None for part in parts):
+    if name in _INTERNAL or not all(
+        type(part) in (int, float, str, slice) or part is ... or part is None for part in parts
+    ):
         return ""
     if name == "key":
         return f"[{', '.join(map(_index_text, parts))}]".replace(", ...]", "]")
@@ -130,17 +145,19 @@ class _Reader:
     def name(self, tensor: Tensor | None) -> str:
         return "" if tensor is None else self.request.known.get(tensor, ("",))[0] or name_of(tensor) or ""
 
-    def leaf(self, source: Tensor | Constant, position: int, seen: Operand) -> Vertex:
+    def leaf(self, source: Tensor | Constant, position: int, seen: Operand, role: str = "") -> Vertex:
         tensor = source.tensor() if isinstance(source, Constant) else source
         key = id(source.tensor if isinstance(source, Constant) and tensor is None else tensor)
         if key in self.leaves:
             return self.leaves[key]
         request, tracked = self.request, is_tensor(source) and source.requires_grad
-        name = self.name(tensor) or seen.name
+        name = self.name(tensor) or seen.name or (role if role in DATA else "")
         if tensor is not None and tensor in request.known:
             kind = request.known[tensor][1]
         elif isinstance(tensor, Parameter):
             kind = "parameter"
+        elif role == "dropout mask":
+            kind, name = "constant", role
         else:  # data comes first, or second as a target that the caller still holds; masks and the like come later
             is_data = self.guesses_inputs and source.shape and (position == 0 or (position == 1 and tensor is not None))
             kind = "input" if tracked or name or is_data else "constant"
@@ -155,6 +172,20 @@ class _Reader:
             vertex.grad = NO_GRAD_YET if grad is None else measure(grad)
         return vertex
 
+    def show_saved(self, node: Node, vertex: Vertex) -> None:
+        """What the node keeps for its rules."""
+        values = {node.plan.names[at]: [*node.inputs, node][at] for at in node.plan.saves}
+        values |= {node.plan.names[at]: array for at, array, *_ in node.saved or ()}
+        lines = []
+        for name, value in (values | dict(zip(node.op.keeps, node.kept))).items():
+            if isinstance(value, np.ndarray) and self.request.saved:
+                vertex.edges.append(Edge(Vertex("saved", name, value.shape, value.dtype)))
+            if is_tensor(value) or isinstance(value, np.ndarray | Node | Constant | list):
+                value = "[freed tensor]" if node.saved is None else "[saved tensor]"
+            text, most = str(value), self.request.attrs
+            lines += [f"{name}: {text if len(text) <= most else text[: max(most - 1, 0)] + '…'}"] * bool(most)
+        vertex.detail = "\n".join(lines) or vertex.detail
+
     def op(self, node: Node, sources: list[Any]) -> None:
         note, op, result = note_of(node) or _NO_NOTE, node.op, self.results.get(node)
         vertex = Vertex("op", op.name, node.shape, node.dtype, self.name(result) or note.name or "", call=note.call)
@@ -164,13 +195,17 @@ class _Reader:
             if isinstance(source, Node):
                 operands[at] = self.vertices[source]
             elif is_tensor(source) or isinstance(source, Constant):
-                operands[at] = self.leaf(source, at, note.operands.get(at, _UNSEEN))
+                role = "target" if name == "y" and is_loss(op.name) else name
+                role = "dropout mask" if name == "y" and op.name == "dropout" else role
+                operands[at] = self.leaf(source, at, note.operands.get(at, _UNSEEN), role)
             elif _is_number(op, name, source):
                 operands[at] = Vertex("constant", f"{np.asarray(source).item():.6g}")
             elif setting := _setting(name, source):
                 settings.append(setting)
         vertex.edges = list(map(Edge, operands.values(), _roles(op, list(operands))))
-        vertex.detail = ", ".join(settings)
+        vertex.detail, vertex.function = ", ".join(settings), note.function
+        if self.request.attrs or self.request.saved:
+            self.show_saved(node, vertex)
         retained = node.retained() if node.retained else None
         result = retained if result is None else result
         if self.request.values:

@@ -111,6 +111,14 @@ def _bars(members: Sequence[Vertex]) -> list[str]:
     return [_cell(table(["".join(bars)], 1), 4)]
 
 
+def _listed(part: Vertex) -> str:
+    """A line of a list of parameters."""
+    layout = f"  {list(part.shape or ())}{part.detail and ', '}{part.detail}"
+    return _cell(font(part.title, 10, COLOURS.get(part.fault or "", "black"), True), 2, "left") + _cell(
+        font(layout), 2, "right"
+    )
+
+
 def faults(members: Sequence[Vertex]) -> dict[str, int]:
     """How many of the members have each fault, the worst first."""
     counts = Counter(member.fault for member in members)
@@ -128,14 +136,17 @@ def figure_label(figure: Figure) -> str:
         title, name, detail = (
             _ranged([getattr(each, part) for each in members]) for part in ("title", "name", "detail")
         )
-        lead = name and f"{name}{': ' if figure.kind == 'module' else ' = '}"
+        lead = name and f"{name}{': ' if figure.kind in ('module', 'error') else ' = '}"
         layout = "" if first.shape is None else f"{first.dtype} {list(first.shape) if first.shape else 'scalar'}"
-        lines = [font(lead, 11, "#1f4e8c", figure.kind != "module") + font(title, 11, "black", True), font(layout)]
-        lines.append(font(detail))
+        lines = [font(lead, 11, "#1f4e8c", figure.kind == "op") + font(title, 11, "black", True), font(layout)]
+        colour = COLOURS["NaN"] if figure.kind == "error" else GREY
+        lines += [font(each, 9, colour) for each in detail.split("\n")]
+        if first.cancelled_by:
+            lines.append(font(f"has no effect: {first.cancelled_by} cancels it"))
         parts = {"value": "value", "grad": "grad", "param grad": "weights_grad"}
         found = {heading: [getattr(each, part) for each in members] for heading, part in parts.items()}
         rows = _numbers([(head, list(filter(None, entries))) for head, entries in found.items() if any(entries)])
-        rows += _bars(members)
+        rows = [*map(_listed, first.parts), *rows, *_bars(members)]
     for fault, count in faults(members).items():
         text = f"{fault} gradient" + (f" in {count:,} of {len(members):,}" if len(members) > 1 else "")
         rows.append(f'<td colspan="4" bgcolor="{COLOURS[fault]}">{font(text, 9, "white", True)}</td>')
@@ -147,5 +158,5 @@ def box_label(box: Span, inside: Figure) -> str:
     if box.depth is None:
         return f"<{font(f'× {box.turns:,}', 14, '#0b7a75', True)}>"
     calls = [member.call.path[box.depth] for member in inside.members if member.call]
-    name = _ranged([call.name for call in calls])
+    name = _ranged([call.name.removeprefix(f"{call.parent.name}.") if call.parent else call.name for call in calls])
     return f"<{font(name and f'{name}: ', 10, '#1f4e8c')}{font(type(calls[0].module).__name__, 10, GREY, True)}>"

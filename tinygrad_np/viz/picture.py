@@ -31,6 +31,7 @@ class Arrow(NamedTuple):
     position: int = 0  # among the operands of the target
     role: str = ""
     loop: Span | None = None  # the folded block, if this leads on to its next turn
+    via: tuple[str, ...] = ()
 
 
 class Picture(NamedTuple):
@@ -66,10 +67,11 @@ def compose(ops: list[Vertex], ends: list[Vertex], fold: bool, max_nodes: int | 
                 figure_of[leaf].box = _enclosing(figure_of[leaf].box, op.index)
         place(op, drawn_as, box)
     for end in ends:
-        result = end.edges[0].source
-        if result not in figure_of:
-            place(result, result, None)
-        place(end, figure_of[result] if len(figure_of[result].members) > 1 else end, None)
+        for edge in end.edges:
+            if edge.source not in figure_of:
+                place(edge.source, edge.source, None)
+        result = figure_of[end.edges[0].source] if end.edges else None
+        place(end, result if result and len(result.members) > 1 else end, None)
 
     figures = list(by_place.values())
     if max_nodes is not None and len(figures) > max_nodes:
@@ -86,7 +88,7 @@ def compose(ops: list[Vertex], ends: list[Vertex], fold: bool, max_nodes: int | 
             source = figure_of[edge.source]
             if "cut" not in (source.kind, target.kind):
                 loop = edge.carried_in and _drawn_box(edge.carried_in, outline)
-                arrows[Arrow(source, target, position, edge.role, loop)] = None
+                arrows[Arrow(source, target, position, edge.role, loop, edge.via)] = None
             elif source is not target:
                 arrows[Arrow(source, target)] = None
     return _with_junctions(Picture(figures, _bundled(arrows)))

@@ -21,9 +21,12 @@ _LOOKS = {  # kinds differ in outline too, for print in grey
     "op": {"shape": "box", "style": "filled,rounded", "fillcolor": "#ffffff", "color": "#475467"},
     "module": {"shape": "box3d", "style": "filled", "fillcolor": "#eef2f7", "color": "#475467", "margin": "0.14,0.09"},
     "output": {"shape": "box", "style": "filled", "fillcolor": "#d8f3dc", "color": "#2d8a4e", "peripheries": "2"},
+    "saved": {"shape": "box", "style": "filled,diagonals", "fillcolor": "#ffe3c7", "color": "#d97706"},
+    "error": {"shape": "box", "style": "filled,bold", "fillcolor": "#fde3e1", "color": COLOURS["NaN"]},
     "cut": {"shape": "box", "style": "filled,dashed,bold", "fillcolor": "#ffffff", "color": "#475467"},
     "junction": {"shape": "point", "width": "0.09", "height": "0.09", "color": "#475467"},
 }
+_BESIDE = "parameter", "constant", "saved"
 _MODULE_FILLS = "#fafbfc", "#f0f3f7"  # by turns, from one depth to the next
 
 
@@ -58,24 +61,27 @@ def _arrows(picture: Picture, beside: bool) -> Iterator[tuple[Figure, Figure, di
     uses = Counter(source for source, *_ in picture.arrows)
     neighbours: Counter[Figure] = Counter()
     continued: set[Figure] = set()
-    for source, target, _, role, loop in picture.arrows:
+    for source, target, _, role, loop, via in picture.arrows:
         if source.members and source.members[0].title.rpartition(".")[2] == role:
             role = ""  # its name says so already
-        look = {"label": f"<{font(f' {role} ')}>"} if role else {}
-        is_own = source.kind in ("parameter", "constant") and uses[source] == 1 and source.box is target.box
+        lines = [font(f" {each} ") for each in (role, ", ".join(via[:-1]), *via[-1:]) if each]
+        look = {"label": f"<{'<br/>'.join(lines)}>"} if lines else {}
+        is_own = source.kind in _BESIDE and uses[source] == 1 and source.box is target.box
         if loop:
             text = f" next turn, {role} " if role else " next turn "
             look = {"label": f"<{font(text, 9, _LOOP)}>", "style": "dashed", "color": _LOOP}
             if target.index < source.index:  # written along the flow, so that the layout keeps the order of the ops
                 source, target, look["dir"] = target, source, "back"
-        elif beside and is_own and not role and neighbours[target] < 2:
+        elif beside and is_own and not lines and neighbours[target] < 2:
             neighbours[target] += 1
             look["minlen"] = "0"
             if neighbours[target] == 2:  # within a rank, the tail goes on the left
                 source, target, look["dir"] = target, source, "back"
-        elif source not in continued and source.kind not in ("parameter", "constant"):
+        elif source not in continued and source.kind not in _BESIDE:
             continued.add(source)
             look["weight"] = "20"  # keeps the main line straight
+        if target.kind == "error":
+            look["color"] = COLOURS["NaN"]
         yield source, target, look
 
 

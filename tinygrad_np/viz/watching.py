@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from ..core import Array, Node, Op, is_tensor, requires_grad, run, state
 from ..core.backward import Observer
 from ..core.graph import record
 from ..nn import Module, Parameter
-from .calls import Call, following
+from .calls import Call, FunctionCall, following, function_frame, function_name
 from .statistics import Statistics, measure
 
 
@@ -32,6 +34,7 @@ class Note(Observer):
     def __init__(self) -> None:
         self.name: str | None = None
         self.call: Call | None = None
+        self.function: FunctionCall | None = None
         self.value: Statistics | None = None
         self.grad: Statistics | None = None
         self.operands: dict[int, Operand] = {}
@@ -96,6 +99,9 @@ def named(tensor: Tensor, name: str) -> Tensor:
 class _Watcher:
     def __init__(self, running: list[Call], numbers: bool) -> None:
         self.running, self.numbers = running, numbers
+        self.frame: FrameType | None = None  # of the latest function. It is held so that no other gets its address.
+        self.function: FunctionCall | None = None
+        self.result: Tensor | None = None  # of the latest op
         self.last: tuple[Tensor, int, Tensor, Node] | None = None  # a stand-in's first operand, its version, the result
 
     def __call__(self, op: Op, args: tuple[Any, ...], result: Tensor) -> None:
@@ -111,7 +117,9 @@ class _Watcher:
         if result._node is None and args and is_tensor(args[0]):
             self.last = args[0], args[0]._version_counter[0], result, node
         note = _ensure_note(node)
-        note.operands = operands
+        if (frame := function_frame(sys._getframe(1))) is not self.frame:
+            self.frame, self.function = frame, frame and FunctionCall(function_name(frame))
+        note.operands, note.function, self.result = operands, self.function, result
         note.call = self.running[-1] if self.running else note.call
         note.value = measure(result) if self.numbers else note.value
 
@@ -131,11 +139,18 @@ def watch(model: Module | None = None, *, numbers: bool = True) -> Iterator[None
     """
     if not (model is None or isinstance(model, Module)):
         raise TypeError(f"watch() expects a Module or nothing, got {type(model).__name__}")
+    with watching(model, numbers):
+        yield
+
+
+@contextlib.contextmanager
+def watching(model: Module | None, numbers: bool) -> Iterator[_Watcher]:
     with following(model) as (_, running):
         listener = _Watcher(running, numbers)
         state.listeners += (listener,)
         try:
-            yield
+            yield listener
         finally:
             listener.follow_write()
+            listener.frame = listener.result = None
             state.listeners = tuple(each for each in state.listeners if each is not listener)
