@@ -57,4 +57,6 @@ def test_each_package_is_tried_and_comes_with_the_extra_that_is_named():
     project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))["project"]
     assert set(USES.values()) == set(EXTRAS)
     for package, extra in EXTRAS.items():
-        assert any(each.startswith(package.replace("PIL", "pillow")) for each in project["optional-dependencies"][extra])
+        assert any(
+            each.startswith(package.replace("PIL", "pillow")) for each in project["optional-dependencies"][extra]
+        )

@@ -65,7 +65,7 @@ half, float, double, short, int, long = float16, float32, float64, int16, int32,
 newaxis = None
 
 # What most programs don't need is imported on first use.
-_LAZY_MODULES = ("compiler", "datasets", "distributions", "mlp", "serialization", "sparse", "testing", "train", "vision", "viz")
+_LAZY_MODULES = "compiler datasets distributions mlp serialization sparse testing train vision viz".split()
 _LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization"}
 _LAZY_FUNCTIONS |= {"sparse_coo_tensor": "sparse", "spmm": "sparse"}
 _LAZY_COMPAT = {
