@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import time
+import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -184,7 +185,9 @@ class ProgressBar(Callback):
     """One tqdm bar for the whole run, with the metrics of the epoch so far."""
 
     def __init__(self) -> None:
-        self.tqdm, self.due = require("tqdm.auto").tqdm, 0.0
+        with warnings.catch_warnings():  # a notebook without ipywidgets gets a bar of text, which needs no warning
+            warnings.simplefilter("ignore", require("tqdm").TqdmWarning)
+            self.tqdm, self.due = require("tqdm.auto").tqdm, 0.0
         self.bar: Any = None
         self.shown: dict[str, float] = {}
 
