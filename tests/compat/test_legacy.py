@@ -40,3 +40,9 @@ def test_old_constructors_and_types():
     assert {x.type(each).dtype for each in (tg.FloatTensor, "torch.FloatTensor", tg.float, tg.Tensor)} == {tg.float32}
     assert tg.FloatTensor(np.arange(2.0)).dtype == tg.float32
     assert (x.nelement(), x.ndimension(), x.element_size(), tg.ones(2, 3).T.stride()) == (2, 1, 8, (1, 3))
+
+
+def test_sharing_memory_between_processes_is_refused():
+    for share in tg.ones(2).share_memory_, tg.nn.Sequential(tg.nn.Linear(2, 2)).share_memory:
+        with pytest.raises(NotImplementedError, match="Hogwild workers would train copies"):
+            share()

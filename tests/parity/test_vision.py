@@ -74,6 +74,29 @@ def test_loader(tmp_path, monkeypatch, pipeline, name, version):
     agree(program, 1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"persistent_workers": True}, {"worker_init_fn": np.random.seed}])
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("by_image", [False, True])
+def test_workers_draw_the_same(tmp_path, by_image, version, options):
+    write_mnist(tmp_path)
+
+    def program(library, images):
+        T = transforms(images, version)
+        steps = [T.RandomCrop(20, 2), T.RandomHorizontalFlip(), T.ToTensor(), *[T.RandomRotation(30)] * by_image]
+        dataset = images.datasets.MNIST(tmp_path, transform=T.Compose(steps))
+        batches = library.utils.data.DataLoader(dataset, 3, shuffle=True, num_workers=2, **options)
+        return [each for _ in range(2) for batch in batches for each in batch]
+
+    agree(program, 1e-6)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_same_transforms_are_modules(version):
+    for name in vision.transforms.transforms.__all__:
+        ours, theirs = (getattr(transforms(images, version), name) for images in (vision, torchvision))
+        assert issubclass(ours, tg.nn.Module) == issubclass(theirs, torch.nn.Module), name
+
+
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("chain", ["float32 uint8", "int16 uint8", "float64 int32 float32"])
 def test_to_dtype(chain, scale):

@@ -170,3 +170,15 @@ def test_under_the_runner(tmp_path):
     command = [sys.executable, "-m", "tinygrad_np", "script.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "[3, 4, 5]" in done.stdout and "no model zoo, so there is no models.resnet18" in done.stderr
+
+
+def test_subclasses_of_the_plain_transforms_need_no_super_init():
+    def subclass(base, **attributes):
+        return type("Mine", (base,), {"__init__": lambda self: vars(self).update(attributes)})()
+
+    plain = transforms
+    steps = [subclass(plain.ToTensor), subclass(plain.Lambda, lambd=lambda x: 1 - x)]
+    steps += [subclass(plain.ToPILImage, mode="L"), subclass(plain.PILToTensor)]
+    pipeline = plain.Compose(steps)
+    assert pipeline(np.array([[0, 255]], np.uint8)).tolist() == [[[255, 0]]]
+    assert "Mine(mode=L)" in repr(pipeline)

@@ -166,6 +166,13 @@ class Methods:
         """The tensor itself."""
         return self
 
+    def share_memory_(self) -> Self:
+        """Raises: processes can't share a tensor."""
+        raise NotImplementedError(
+            "share_memory() is not supported: each process would get its own copy of a tensor, so Hogwild workers "
+            "would train copies and leave your model as it was. Train in one process, or send results back in a Queue."
+        )
+
     def storage(self) -> Any:
         """The elements that this tensor spans in memory, or for a view those that its base spans."""
         from .storage import storage_of

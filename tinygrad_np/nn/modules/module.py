@@ -295,6 +295,10 @@ class Module(Saving):
         """Raises: there is only the CPU."""
         return Module.to(self, "cuda")
 
+    def share_memory(self) -> Self:
+        """Raises: processes can't share a tensor."""
+        return self._apply(lambda each: each.share_memory_())
+
     def half(self) -> Self:
         return Module.to(self, dtypes.float16)
 

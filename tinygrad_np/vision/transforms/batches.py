@@ -76,7 +76,7 @@ def transform_batch(transform: Any, pixels: Values) -> Tensor | None:
 
 def _run(steps: list[Any], images: Tensor, generator: Generator) -> Tensor:
     for step in steps:
-        if isinstance(step, v1.ToTensor):
+        if isinstance(step, v1.ToTensor | v2.ToTensor):
             images = F._unit_range(images)
         elif type(step) not in _CONVERSIONS:
             images = step._tg_each(images, generator) if _is_random(step) else step(images)

@@ -53,42 +53,50 @@ class Compose:
         return "".join([f"{type(self).__name__}(", *(f"\n    {each}" for each in self.transforms), "\n)"])
 
 
-class Lambda(_Transform):
+class _Plain:
+    """A transform that is no Module in torchvision, so that its subclasses needn't call `super().__init__()`."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class Lambda(_Plain):
     """Your own function."""
 
     def __init__(self, lambd: Callable[[Any], Any]) -> None:
-        super().__init__()
         if not callable(lambd):
             raise TypeError(f"Argument lambd should be callable, got {type(lambd).__name__!r}")
         self.lambd = lambd
 
-    def forward(self, img: Any) -> Any:
+    def __call__(self, img: Any) -> Any:
         return self.lambd(img)
 
 
-class ToTensor(_Transform):
+class ToTensor(_Plain):
     """A PIL image, or an array of (H, W, C), as a tensor of (C, H, W). Bytes become floats in [0, 1]."""
 
-    def forward(self, pic: Any) -> Any:
+    def __call__(self, pic: Any) -> Any:
         return F.to_tensor(pic)
 
 
-class PILToTensor(_Transform):
+class PILToTensor(_Plain):
     """A PIL image as a tensor of (C, H, W), with its values as they are."""
 
-    def forward(self, pic: Any) -> Any:
+    def __call__(self, pic: Any) -> Any:
         return F.pil_to_tensor(pic)
 
 
-class ToPILImage(_Transform):
+class ToPILImage(_Plain):
     """A tensor of (C, H, W), or an array of (H, W, C), as a PIL image."""
 
     def __init__(self, mode: str | None = None) -> None:
-        super().__init__()
         self.mode = mode
 
-    def forward(self, pic: Any) -> Any:
+    def __call__(self, pic: Any) -> Any:
         return F.to_pil_image(pic, self.mode)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({f'mode={self.mode}' if self.mode else ''})"
 
 
 class Normalize(_Transform):

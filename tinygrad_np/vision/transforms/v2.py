@@ -85,12 +85,12 @@ class Compose(v1.Compose, Module):
         return inputs if len(inputs) > 1 else inputs[0]
 
 
-class Lambda(v1.Lambda):
+class Lambda(v1._Transform):
     """Your own function, on each part of a sample, or on those of the given `types`."""
 
     def __init__(self, lambd: Callable[[Any], Any], *types: type) -> None:
-        super().__init__(lambd)
-        self.types = types or (object,)
+        super().__init__()
+        self.lambd, self.types = lambd, types or (object,)
 
     def forward(self, *inputs: Any) -> Any:
         sample = inputs if len(inputs) > 1 else inputs[0]
@@ -155,16 +155,29 @@ class RandomCrop(_OnSamples, v1.RandomCrop):
         return functional.crop(img, top, left, *self.size)
 
 
-class ToTensor(_OnSamples, v1.ToTensor):
+class ToTensor(_OnSamples):
     _tg_takes = ("PIL", "array")
 
+    def _tg_apply(self, img: Any) -> Any:
+        return functional.to_tensor(img)
 
-class PILToTensor(_OnSamples, v1.PILToTensor):
+
+class PILToTensor(_OnSamples):
     _tg_takes = ("PIL",)
 
+    def _tg_apply(self, img: Any) -> Any:
+        return functional.pil_to_tensor(img)
 
-class ToPILImage(_OnSamples, v1.ToPILImage):
+
+class ToPILImage(_OnSamples, v1._Transform):
     _tg_takes = ("array", "tensor")
+
+    def __init__(self, mode: str | None = None) -> None:
+        super().__init__()
+        self.mode = mode
+
+    def _tg_apply(self, img: Any) -> Any:
+        return functional.to_pil_image(img, self.mode)
 
 
 class CenterCrop(_OnSamples, v1.CenterCrop): ...
