@@ -16,12 +16,13 @@ from ..core.modes import enable_grad
 from ..nn import Module, Parameter
 from .as_written import list_parameters, merge_calls, shorten_names, shrink_reshapes
 from .cancelled import mark_cancelled_biases
+from .explorer import Explorer, is_page, page_options
 from .failure import Failure, failure_in
 from .graph import Edge, Request, Vertex, read_graph
 from .picture import compose
 from .render import Drawing
 from .style import to_dot
-from .watching import name_of, watching
+from .watching import name_of, watch, watching
 
 Params = Module | Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None
 Known = dict[Tensor, tuple[str, str]]
@@ -54,6 +55,17 @@ def _known(params: Params) -> Known:
             raise TypeError("params must be a Module, or map names to tensors as dict(model.named_parameters()) does")
         name, tensor = pair
         known[tensor] = str(name), "parameter" if tensor.requires_grad or isinstance(tensor, Parameter) else "input"
+    return known
+
+
+def _known_inputs(example_input: Any, args: list[Any], kwargs: dict[str, Any]) -> Known:
+    """Names for the tensors in a model's arguments, which are copies of those in `example_input`."""
+    inputs, known = tensors_in([args, kwargs]), {}
+    keywords = {each: name for name, each in kwargs.items() if is_tensor(each)}
+    given = [name_of(each) for each in tensors_in(example_input)]
+    for at, each in enumerate(inputs):
+        name = keywords.get(each) or (given[at] if len(given) == len(inputs) else None)
+        known[each] = name or ("input" if len(inputs) == 1 else f"input {at}"), "input"
     return known
 
 
@@ -111,8 +123,12 @@ def make_dot(outputs: Any, params: Params = None, *torchviz: Any, **options: Unp
     return _drawing(outputs, _known(params), None, **options)
 
 
-def draw(outputs: Any, path: str | PathLike[str], params: Params = None, **options: Unpack[Options]) -> Drawing:
-    """Writes `make_dot`'s drawing as SVG, PNG, PDF or DOT, by the extension of `path`, and returns it."""
+def draw(
+    outputs: Any, path: str | PathLike[str], params: Params = None, **options: Unpack[Options]
+) -> Drawing | Explorer:
+    """Writes `make_dot`'s drawing as SVG, PNG, PDF or DOT, or `explore`'s page as HTML, and returns it."""
+    if is_page(path):
+        return Explorer(outputs, _known(params), **page_options(options)).write(path)
     return make_dot(outputs, params, **options).write(path)
 
 
@@ -123,7 +139,7 @@ def draw_model(
     *,
     loss: Callable[[Any], Tensor] | None = None,
     **options: Unpack[Options],
-) -> Drawing:
+) -> Drawing | Explorer:
     """Runs `model` once in its present mode and draws that, with a box for each module. The model is left as it was.
 
     A tuple is taken as several arguments and a dict as keyword arguments. `loss` is applied to the model's output and
@@ -132,15 +148,11 @@ def draw_model(
     """
     if not isinstance(model, Module):
         raise TypeError(f"draw_model() expects a Module, got {type(model).__name__}; to draw a tensor, use draw()")
+    if path is not None and is_page(path):
+        return explore(model, example_input, loss=loss, **page_options(options)).write(path)
     args, kwargs = arguments(example_input, model)
-    inputs = tensors_in([args, kwargs])
-    keywords = {each: name for name, each in kwargs.items() if is_tensor(each)}
-    given = [name_of(each) for each in tensors_in(example_input)]
     with isolated(model), enable_grad():
-        known = _known(model)
-        for at, each in enumerate(inputs):
-            name = keywords.get(each) or (given[at] if len(given) == len(inputs) else None)
-            known[each] = name or ("input" if len(inputs) == 1 else f"input {at}"), "input"
+        known = _known(model) | _known_inputs(example_input, args, kwargs)
         numbers = options.get("show_values", False) or options.get("show_grads", False)
         with watching(model, numbers) as latest:
             try:
@@ -154,6 +166,28 @@ def draw_model(
         leaf_grads = _gradients(output, list(known)) if options.get("show_grads") else None
         dot = _drawing(output if loss is None else {"loss": output}, known, leaf_grads, **options)
     return dot if path is None else dot.write(path)
+
+
+def explore(
+    outputs: Any, params: Any = None, *, loss: Callable[[Any], Tensor] | None = None, rankdir: str = "LR"
+) -> Explorer:
+    """A page that steps through the forward and the backward pass. No `.grad` changes, and the graph isn't freed.
+
+    `explore(outputs, params)` takes what `draw` does; run the forward pass under `watch` to have every value.
+    `explore(model, example_input, loss=...)` takes what `draw_model` does, and leaves the model as it was.
+    """
+    if not isinstance(outputs, Module):
+        if loss is not None:
+            raise TypeError("loss= goes with a model, as in explore(model, example_input, loss=...)")
+        return Explorer(outputs, _known(params), rankdir)
+    if params is None:
+        raise TypeError("to explore a model, pass an example input too: explore(model, example_input)")
+    model, (args, kwargs) = outputs, arguments(params, outputs)
+    with isolated(model), enable_grad():
+        with watch(model):
+            output = model(*args, **kwargs)
+            output = output if loss is None else {"loss": loss(output)}
+        return Explorer(output, _known(model) | _known_inputs(params, args, kwargs), rankdir)
 
 
 def _show_failure(error: Exception, dot: Drawing, path: str | PathLike[str] | None) -> None:

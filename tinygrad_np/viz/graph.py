@@ -42,6 +42,7 @@ class Vertex:
     call: Call | None = None
     tensor: Tensor | None = None
     function: FunctionCall | None = None
+    node: Node | None = None  # of an op
     parts: tuple[Vertex, ...] = ()  # of a list of parameters
     cancelled_by: str = ""  # for a bias that has no effect
     ops: int = 1  # how many it stands for
@@ -203,7 +204,7 @@ class _Reader:
             elif setting := _setting(name, source):
                 settings.append(setting)
         vertex.edges = list(map(Edge, operands.values(), _roles(op, list(operands))))
-        vertex.detail, vertex.function = ", ".join(settings), note.function
+        vertex.detail, vertex.function, vertex.node = ", ".join(settings), note.function, node
         if self.request.attrs or self.request.saved:
             self.show_saved(node, vertex)
         retained = node.retained() if node.retained else None
