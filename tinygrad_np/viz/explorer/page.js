@@ -47,7 +47,8 @@ function reveal(...ids) {
   for (const id of ids.filter((id) => cards.has(id))) {
     const box = cards.get(id).getBoundingClientRect(), frame = stage.getBoundingClientRect();
     const covered = details.hidden || frame.width < 600 ? 0 : details.offsetWidth + 10;
-    view.x += shift(box.left, box.right, frame.left + 12, frame.right - covered - 12);
+    const margin = view.width * view.scale > frame.width ? Math.min(frame.width / 12, 90) : 0; // shows what comes next
+    view.x += shift(box.left, box.right, frame.left + margin, frame.right - covered - margin);
     view.y += shift(box.top, box.bottom, frame.top + 8, frame.bottom - 8);
     place();
   }
@@ -138,20 +139,10 @@ function paint() {
     card.classList.toggle("active", id === active);
     card.classList.toggle("selected", id === selected);
   }
-  canvas.querySelectorAll(".amount").forEach((each) => each.remove());
-  const lit = new Map(step.sources.map((source) => [cardFor(source), []]));
-  for (const flow of step.flows) lit.set(cardFor(flow.target), [...(lit.get(cardFor(flow.target)) ?? []), flow.brief]);
+  const lit = new Set([...step.sources, ...step.flows.map((flow) => flow.target)].map(cardFor));
   items[group].arrows.forEach(([source, target], position) => {
-    const arrow = byId(`a${position}`), isLit = target === active && lit.has(source);
-    arrow.classList.toggle("active", isLit);
-    if (isLit && step.flows.length && step.flows[0].factors.length) tag(arrow, lit.get(source).slice(0, 3).join(", "));
+    byId(`a${position}`).classList.toggle("active", target === active && lit.has(source));
   });
-}
-// Writes what flows along an arrow above its middle.
-function tag(arrow, amount) {
-  const line = arrow.querySelector("path"), { x, y } = line.getPointAtLength(line.getTotalLength() / 2 + 3);
-  const width = 6 * amount.length + 8, box = makeSvg("rect", { x: x - width / 2, y: y - 23, width, height: 15, rx: 7 });
-  arrow.parentNode.append(makeSvg("g", { class: "amount" }, box, makeSvg("text", { x, y: y - 12 }, amount)));
 }
 
 // The panels
@@ -171,28 +162,28 @@ function select(id) {
       ...jumps.map((phase) => button(`Its ${phase} step`, () => go(turn(phase))))),
   );
 }
-function showFlow(flow, position, flows) {
-  const rule = rules[flow.rule], isLong = rule.includes("\n");
-  const isRepeated = isLong && position > 0 && flows[position - 1].rule === flow.rule;
-  const code = isRepeated ? "the same " : make(isLong ? "pre" : "code", "", rule);
+const isLong = (rule) => rule.includes("\n");
+function showFlow(flow) {
+  const rule = rules[flow.rule], code = isLong(rule) ? `${/def (\w+)/.exec(rule)?.[1] ?? ""}, below` : make("code", "", rule);
   const ruleLine = rule && make("div", "rule", "rule ", code, flow.where && ` where ${flow.where}`);
   const factor = (place, name) => make("span", "", flow.factors[place], make("small", "", name));
   const amount = flow.factors.length
     ? make("div", "product", factor(0, "upstream"), " × ", factor(1, "local derivative"), " = ", factor(2, "contribution"))
     : make("p", "sent", flow.amount);
   const sum = flow.total && make("p", "sum", `Paths meet, so they add up: ${flow.total}`);
-  return make("div", "flow", make("h3", "", flow.heading), ...(isLong ? [amount, sum, ruleLine] : [ruleLine, amount, sum]));
+  return make("div", "flow", make("h3", "", flow.heading), ruleLine, amount, sum);
 }
 function go(to) {
   at = Math.min(Math.max(to, 0), steps.length - 1);
   const step = steps[at], more = step.flows.length - MOST_FLOWS;
   const hint = "Press Next or → to step through both passes. Click a card for its details. Drag to pan, scroll to zoom."
-    + (items.length > 1 && canOpen(1) ? " Double-click a purple box to open it, and press Esc to close it." : "");
+    + (canOpen(1) ? " Double-click a purple box to open it, and press Esc to close it." : "");
   document.body.className = step.phase;
   byId("step").replaceChildren(make("div", "",
     step.item !== null && make("span", "phase", step.phase), make("h2", "", step.title), make("p", "lead", step.text),
     at === 0 && make("p", "hint", hint),
     make("div", "flows", ...step.flows.slice(0, MOST_FLOWS).map(showFlow), more > 0 && `and ${more} more`),
+    ...[...new Set(step.flows.map((flow) => rules[flow.rule]))].filter(isLong).map((rule) => make("pre", "", rule)),
   ));
   slider.value = at;
   slider.ariaValueText = `${step.phase}: ${step.title}`;

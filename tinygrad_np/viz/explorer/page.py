@@ -60,9 +60,7 @@ class Explorer:
         page, style, script = (
             (resources.files(__package__) / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
         )
-        data = json.dumps(self._data(), separators=(",", ":")).replace(
-            "<", "\\u003c"
-        )  # no name can end the script
+        data = json.dumps(self._data(), separators=(",", ":")).replace("<", "\\u003c")  # no name can end the script
         return string.Template(page).substitute(style=style, script=script, data=data)
 
     def _repr_html_(self) -> str:
@@ -131,7 +129,7 @@ class Explorer:
             facts += [("shape", f"{list(vertex.shape) or 'scalar'}, {vertex.dtype}"), ("value", in_full(vertex.value))]
         if sums:
             grad = sums[-1][1]
-            facts += [("gradient", in_full(grad)), ("largest |gradient|", number(grad.peak) if grad.size > 1 else "")]
+            facts += [("gradient", in_full(grad)), ("max |grad|", number(grad.peak) if grad.size > 1 else "")]
         if not item.parts:
             facts += [("settings", vertex.detail)]
             facts += [(f"saved {name}", _saved_text(each)) for name, each in story.saved(vertex.node)]

@@ -29,25 +29,34 @@ def _short(name: str, scope: str) -> str:
 
 
 def _row(content: str) -> str:
-    return f'<td colspan="2" align="left">{content}</td>'
+    return f'<td align="left">{content}</td>'
+
+
+def _cell(content: str, width: int) -> str:
+    return f'<td align="left" fixedsize="true" width="{width}" height="17">{content}</td>'
+
+
+def _with(attributes: str, table: str) -> str:
+    return table.replace("<table", f"<table {attributes}", 1)
 
 
 def _card(item: Item, group: Item, numbers: tuple[str, str]) -> str:
     name, title = _short(item.name, group.scope), _short(item.title, group.scope if item.is_leaf else "")
-    title = f"{name}{': ' if item.parts else ' = '}{title}" if name else title
     if not slots(item):
         return f"<{font(title, 12, INK)}>"
-    notes = [_short(item.layer, group.scope), shape_of(item.vertex)]
-    notes.append(f"{item.ops:,} ops" if item.parts else _short(item.vertex.detail, ""))
-    rows = [_row(font(title, 12, INK, True))] + [_row(font(note)) for note in notes if note]
-    width = 80 if item.vertex.shape else 60  # fixed, so that no number moves the layout
+    if item.parts:
+        title, notes = name or title, [name and title, f"{shape_of(item.vertex)}  {item.ops:,} ops inside".strip()]
+    else:
+        title = f"{name} = {title}" if name else title
+        notes = [_short(item.layer, group.scope), shape_of(item.vertex), _short(item.vertex.detail, "")]
+    width, rows = 80 if item.vertex.shape else 60, []  # fixed, so that no number moves the layout
     for slot, text, colour in zip(slots(item), numbers, (FORWARD, BACKWARD)):
-        size = 11 if len(text) * 6.5 < width else 9
-        number = (
-            f'<td align="left" fixedsize="true" width="{width}" height="17">{font(text or BLANK, size, colour)}</td>'
-        )
-        rows.append(f'<td align="left" width="30">{font(slot)}</td>{cell}')
-    return f"<{table(rows)}>"
+        shown = font(text or BLANK, 11 if len(text) * 6.5 < width else 9, colour)
+        rows.append(_cell(font(slot), 32) + _cell(shown, width))
+    heading = [font(title, 12, INK, True), *(font(note) for note in notes if note)]
+    size = f'align="left" fixedsize="true" width="{width + 32}" height="{17 * len(rows)}"'
+    block = f'<td cellpadding="0">{_with(size, table(rows))}</td>'
+    return f"<{table([*map(_row, heading), block])}>"
 
 
 def _look(item: Item, group: Item) -> dict[str, str]:
@@ -114,7 +123,7 @@ def _caption(story: Story, at: int, colour: str) -> str:
     if more := step.flows[_MOST_FLOWS:]:
         cells.append(f"<td>{font(f'and {len(more):,} more', 12)}</td>")
     if cells:
-        rows.append(_row(table(["".join(cells)], 4).replace("<table", '<table align="left"', 1)))
+        rows.append(_row(_with('align="left"', table(["".join(cells)], 4))))
     # At least this tall, so that the graph stays in its place from slide to slide.
     frame = [f'<td valign="top" align="left" height="190">{table(rows)}</td>']
     return f"<{table(frame)}>"

@@ -27,7 +27,7 @@ def parameters(rule: Any) -> tuple[str, ...]:
 
 
 def source(rule: Any) -> str:
-    """A lambda's expression, or a function's definition."""
+    """The expression that a rule returns, or its definition if there is more to it."""
     if rule is identity:
         return "g"
     code = getattr(inspect.unwrap(rule), "__code__", None)
@@ -38,7 +38,11 @@ def source(rule: Any) -> str:
 def _source(code: CodeType) -> str:
     try:
         if code.co_name != "<lambda>":
-            return textwrap.dedent(inspect.getsource(code)).removeprefix("@staticmethod\n").strip()
+            text = textwrap.dedent(inspect.getsource(code)).removeprefix("@staticmethod\n").strip()
+            match ast.parse(text).body:
+                case [ast.FunctionDef(body=[ast.Return(value=ast.expr() as value)])]:
+                    return ast.unparse(value)
+            return text
         # `inspect` gives whole lines, and a line often holds several rules.
         spots = {(line, column) for line, _, column, end in code.co_positions() if line and end}
         tree = ast.parse("".join(linecache.getlines(code.co_filename)))

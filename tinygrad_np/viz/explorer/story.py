@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...core import Node
+from ...core import Constant, Node, is_tensor
 from ..graph import Vertex
 from ..statistics import Statistics
 from . import rules
@@ -71,7 +71,6 @@ class Flow(NamedTuple):
     where: str  # the values of the rule's variables
     factors: list[str]  # between scalars: upstream, local derivative, contribution
     amount: str
-    brief: str
     total: str  # the sum, from the second contribution on
 
 
@@ -166,6 +165,9 @@ class Story:
         rule, history = rules.rule_of(node, sent.position), self.grads[target.vertex]
         values = {name: number(each) for name, each in zip(node.plan.names, node.inputs) if type(each) in (int, float)}
         values |= {name: in_full(each) for name, each in self.saved(node) if each.elements is not None}
+        for name, source in zip(node.plan.names, node.inputs):  # a rule's x is seldom the user's x
+            if name in values and (own := self._own_name(source)) not in ("", name):
+                values[name] += f" (that is {own})"
         where = ", ".join(f"{name} = {values[name]}" for name in rules.parameters(rule) if name in values)
         upstream, amount, total = scalar(turn.grad), scalar(sent.amount), ""
         factors = [] if sent.local is None else [number(each) for each in (upstream, sent.local, amount)]
@@ -177,8 +179,12 @@ class Story:
         if sent.total:
             history.append((len(self.steps), sent.total))
         heading = f"to {label(target)} {shape_of(target.vertex)}".strip()
-        shown = in_full(sent.amount), brief(sent.amount)
-        return Flow(target, heading, rules.source(rule), where, factors, *shown, total)
+        return Flow(target, heading, rules.source(rule), where, factors, in_full(sent.amount), total)
+
+    def _own_name(self, source: Any) -> str:
+        source = source.tensor() if isinstance(source, Constant) else source
+        item = self.item_of.get(source) if isinstance(source, Node) or is_tensor(source) else None
+        return "" if item is None or item.title == item.kind else item.title if item.is_leaf else item.name
 
     def numbers_at(self, vertex: Vertex, step: int) -> tuple[str, str]:
         """The value and the gradient on a card after `step`."""
