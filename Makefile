@@ -3,7 +3,7 @@ VENV ?= .venv
 BENCH ?= training.py
 BIN = $(VENV)/bin
 
-.PHONY: demo test parity stress oldest aarch64 lint bench clean
+.PHONY: demo test parity browser stress oldest aarch64 lint bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,10 @@ test: $(VENV)/.installed
 
 parity: $(VENV)/.torch
 	$(BIN)/python -m pytest -q tests/parity
+
+# Needs chromium and chromedriver on the PATH.
+browser: $(VENV)/.installed
+	$(BIN)/python -m pytest -q tests/browser
 
 stress: $(VENV)/.installed
 	$(BIN)/python -m pytest -q tests/stress

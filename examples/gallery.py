@@ -84,12 +84,22 @@ def vanishing(path):
     viz.plot_gradient_flow(model, path.with_stem("gradient_flow"))
 
 
+def stepping(path):
+    """One backward step of a neuron with weight decay: the two paths to w meet."""
+    w, b = tg.tensor(-0.5, requires_grad=True), tg.tensor(1.8, requires_grad=True)
+    x = viz.named(tg.tensor(2.0), "x")
+    with viz.watch():
+        loss = viz.named((w * x + b).tanh(), "y") + viz.named(w**2, "decay")
+    (written,) = viz.explore({"loss": loss}, {"w": w, "b": b}).write_steps(path, steps=[-2])
+    written.replace(path)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=Path("gallery"))
     parser.add_argument("--format", choices=["svg", "png", "pdf"], default="svg")
     options = parser.parse_args()
-    for picture in scalar, mlp, batch_norm, residual, transformer, vanishing:
+    for picture in scalar, mlp, batch_norm, residual, transformer, vanishing, stepping:
         tg.manual_seed(0)
         picture(path := options.folder / f"{picture.__name__}.{options.format}")
         print(path)

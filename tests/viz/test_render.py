@@ -89,7 +89,7 @@ def test_bad_arguments_name_the_cause(call, error, message):
 def test_the_gallery_draws(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["gallery.py", str(tmp_path)])
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "gallery.py"), run_name="__main__")
-    assert len(list(tmp_path.glob("*.svg"))) == 7
+    assert len(list(tmp_path.glob("*.svg"))) == 8
     assert "vanishing gradient in" in (tmp_path / "vanishing.svg").read_text("utf-8")
 
 

@@ -125,7 +125,7 @@ def make_dot(outputs: Any, params: Params = None, *torchviz: Any, **options: Unp
 
 def draw(
     outputs: Any, path: str | PathLike[str], params: Params = None, **options: Unpack[Options]
-) -> Drawing | Explorer:
+) -> Drawing | Any:
     """Writes `make_dot`'s drawing as SVG, PNG, PDF or DOT, or `explore`'s page as HTML, and returns it."""
     if is_page(path):
         return Explorer(outputs, _known(params), **page_options(options)).write(path)
@@ -139,7 +139,7 @@ def draw_model(
     *,
     loss: Callable[[Any], Tensor] | None = None,
     **options: Unpack[Options],
-) -> Drawing | Explorer:
+) -> Drawing | Any:
     """Runs `model` once in its present mode and draws that, with a box for each module. The model is left as it was.
 
     A tuple is taken as several arguments and a dict as keyword arguments. `loss` is applied to the model's output and

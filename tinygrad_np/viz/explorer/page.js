@@ -46,9 +46,8 @@ function reveal(...ids) {
   const shift = (low, high, from, to) => (low < from ? from - low : high > to ? to - high : 0);
   for (const id of ids.filter((id) => cards.has(id))) {
     const box = cards.get(id).getBoundingClientRect(), frame = stage.getBoundingClientRect();
-    const covered = details.hidden || frame.width < 600 ? 0 : details.offsetWidth + 10;
     const margin = view.width * view.scale > frame.width ? Math.min(frame.width / 12, 90) : 0; // shows what comes next
-    view.x += shift(box.left, box.right, frame.left + margin, frame.right - covered - margin);
+    view.x += shift(box.left, box.right, frame.left + margin, frame.right - margin);
     view.y += shift(box.top, box.bottom, frame.top + 8, frame.bottom - 8);
     place();
   }
@@ -121,8 +120,8 @@ function leaveTo(id) {
 }
 function find(id) {
   open(items[id].parent);
-  select(id);
   reveal(id);
+  select(id);
   cards.get(id).focus({ preventScroll: true });
 }
 function paint() {
@@ -152,6 +151,8 @@ function select(id) {
   details.hidden = id === null;
   paint();
   if (id === null) return;
+  const box = cards.get(id).getBoundingClientRect();
+  details.classList.toggle("left", box.right > innerWidth - 390 && box.left + box.right > innerWidth); // clear of the card
   const turn = (phase) => steps.findLastIndex((step) => step.phase === phase && step.item === id);
   const jumps = ["forward", "backward"].filter((phase) => turn(phase) >= 0);
   details.replaceChildren(

@@ -18,14 +18,17 @@ from ..render import FilePath
 from ..statistics import Statistics
 from .outline import Item, Outline
 from .pictures import picture, slots
-from .recording import record_backward
+from .recording import Saved, record_backward
 from .story import Story, brief, in_full, label, number
 
 _FREED = (
     "backward() has freed, or a write has changed, what this graph saved, so some steps have no numbers. "
     "To see them all, call explore() before backward()."
 )
-_NOT_WATCHED = "Values shown as ? were not kept. To see them all, run the forward pass inside `with viz.watch():`."
+_NOT_WATCHED = (
+    "Values shown as ? were not kept, and leaves show their present values. "
+    "To see them all, run the forward pass inside `with viz.watch():`."
+)
 _NO_GRAD = "There is no backward pass, since the result doesn't require grad."
 
 
@@ -96,7 +99,8 @@ class Explorer:
         story, ids = self._story, {item: place for place, item in enumerate(self._outline.items)}
         sources: dict[str, int] = {}
         rules: dict[str, int] = {}
-        items, pictures = [self._describe(item, ids) for item in ids], []
+        pictures: list[str] = []
+        items = [self._describe(item, ids) for item in ids]
         for group in self._outline.groups:
             dot = picture(group, self._rankdir)
             if dot.source not in sources:
@@ -144,8 +148,9 @@ class Explorer:
         }
 
 
-def _saved_text(numbers: Statistics) -> str:
-    return in_full(numbers) if numbers.elements is not None else f"{numbers.size:,} elements, {in_full(numbers)}"
+def _saved_text(saved: Saved) -> str:
+    numbers = in_full(saved.numbers)
+    return numbers if saved.numbers.elements is not None else f"{list(saved.shape)} with {numbers}"
 
 
 def is_page(path: FilePath) -> bool:

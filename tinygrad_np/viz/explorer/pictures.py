@@ -48,7 +48,8 @@ def _card(item: Item, group: Item, numbers: tuple[str, str]) -> str:
         title, notes = name or title, [name and title, f"{shape_of(item.vertex)}  {item.ops:,} ops inside".strip()]
     else:
         title = f"{name} = {title}" if name else title
-        notes = [_short(item.layer, group.scope), shape_of(item.vertex), _short(item.vertex.detail, "")]
+        layer = item.layer if item.parent is group else ""  # a neighbour's would set the pictures of like blocks apart
+        notes = [_short(layer, group.scope), shape_of(item.vertex), _short(item.vertex.detail, "")]
     width, rows = 80 if item.vertex.shape else 60, []  # fixed, so that no number moves the layout
     for slot, text, colour in zip(slots(item), numbers, (FORWARD, BACKWARD)):
         shown = font(text or BLANK, 11 if len(text) * 6.5 < width else 9, colour)

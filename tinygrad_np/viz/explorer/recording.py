@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Array, Node, is_tensor, run
+from ...core import Array, Constant, Node, is_tensor, run
 from ...core.accumulate import Accumulator
 from ...core.backward import BackwardPass, Observer
 from ...core.graph import Target, nodes_below
@@ -31,6 +31,11 @@ class Contribution(NamedTuple):
     local: float | None = None  # the local derivative, between scalars
 
 
+class Saved(NamedTuple):
+    shape: tuple[int, ...]
+    numbers: Statistics
+
+
 @dataclass
 class Turn:
     node: Node
@@ -43,7 +48,7 @@ class Recording:
     seeds: dict[Target, Statistics] = field(default_factory=dict)
     turns: list[Turn] = field(default_factory=list)
     leaves: dict[Tensor, Statistics] = field(default_factory=dict)
-    saved: dict[Node, dict[int | str, Statistics]] = field(default_factory=dict)  # by position, or else by name
+    saved: dict[Node, dict[int | str, Saved]] = field(default_factory=dict)  # by position, or else by name
     is_complete: bool = True
 
 
@@ -138,12 +143,12 @@ def _watched_value(node: Node, position: int) -> Any:
 @contextlib.contextmanager
 def _with_watched_values(nodes: list[Node]) -> Iterator[None]:
     """Lends freed nodes the copies that `watch` took, so that a graph of scalars can be stepped after backward()."""
-    before = {node: (node.saved, node.kept) for node in nodes if not _is_intact(node) and note_of(node)}
+    before = {node: (node.saved, node.kept) for node in nodes if not _is_intact(node)}
     try:
         for node in before:
-            note = note_of(node) or Note()
-            tensors = {at for at, each in enumerate([*node.inputs, node]) if isinstance(each, Node)} | {*note.operands}
-            arrays = {at: _watched_value(node, at) for at in node.plan.saves if at in tensors}
+            values = [*node.inputs, node]
+            tensors = [at for at in node.plan.saves if isinstance(values[at], Node | Constant | Tensor)]
+            arrays = {at: _watched_value(node, at) for at in tensors}
             if all(array is not None for array in arrays.values()):
                 node.saved = tuple((at, array, [0], 0) for at, array in arrays.items())
                 if node.op.keeps:
@@ -154,14 +159,15 @@ def _with_watched_values(nodes: list[Node]) -> Iterator[None]:
             node.saved, node.kept = saved, kept
 
 
-def _saved_by(node: Node) -> dict[int | str, Statistics]:
+def _saved_by(node: Node) -> dict[int | str, Saved]:
     if not _is_intact(node):
         return {}
     found: dict[int | str, Any] = {at: array for at, array, _, _ in node.saved or ()}
     found |= zip(node.op.keeps, node.kept)
     if call := getattr(node, "call", None):
         found |= {f"saved_tensors[{at}]": tensor for at, (tensor, _, _) in enumerate(call.saved)}
-    return {key: measure(each) for key, each in found.items() if is_tensor(each) or isinstance(each, np.ndarray)}
+    arrays = {key: each for key, each in found.items() if isinstance(each, Tensor | np.ndarray)}
+    return {key: Saved(tuple(each.shape), measure(each)) for key, each in arrays.items()}
 
 
 def _remains(roots: list[Target], nodes: list[Node]) -> Recording:

@@ -12,7 +12,7 @@ from ..graph import Vertex
 from ..statistics import Statistics
 from . import rules
 from .outline import Item, Outline
-from .recording import Contribution, Recording, Turn, scalar
+from .recording import Contribution, Recording, Saved, Turn, scalar
 
 UNKNOWN = "?"
 LONGEST_BRIEF = 14  # characters of a value on a card
@@ -107,9 +107,9 @@ class Story:
             for at, source in enumerate([*node.inputs, node]):
                 if at in saved and isinstance(source, Node):
                     vertex = self.item_of[source].vertex
-                    vertex.value = vertex.value if isinstance(vertex.value, Statistics) else saved[at]
+                    vertex.value = vertex.value if isinstance(vertex.value, Statistics) else saved[at].numbers
 
-    def saved(self, node: Node | None) -> list[tuple[str, Statistics]]:
+    def saved(self, node: Node | None) -> list[tuple[str, Saved]]:
         found = self.recording.saved.get(node, {}) if node else {}
         return [(node.plan.names[key] if node and isinstance(key, int) else str(key), found[key]) for key in found]
 
@@ -164,7 +164,7 @@ class Story:
         node, target = turn.node, self.item_of[sent.target]
         rule, history = rules.rule_of(node, sent.position), self.grads[target.vertex]
         values = {name: number(each) for name, each in zip(node.plan.names, node.inputs) if type(each) in (int, float)}
-        values |= {name: in_full(each) for name, each in self.saved(node) if each.elements is not None}
+        values |= {name: in_full(each) for name, (_, each) in self.saved(node) if each.elements is not None}
         for name, source in zip(node.plan.names, node.inputs):  # a rule's x is seldom the user's x
             if name in values and (own := self._own_name(source)) not in ("", name):
                 values[name] += f" (that is {own})"
