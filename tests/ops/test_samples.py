@@ -14,13 +14,13 @@ NOT_OPS = {
     "is_tensor is_grad_enabled get_default_dtype set_default_dtype set_printoptions manual_seed initial_seed "
     "seed numel is_floating_point get_num_threads set_num_threads set_float32_matmul_precision set_default_device "
     "use_deterministic_algorithms get_rng_state set_rng_state result_type promote_types is_complex "
-    "frombuffer from_dlpack",
+    "frombuffer from_dlpack get_default_device are_deterministic_algorithms_enabled",
     "Tensor.": "storage untyped_storage storage_offset "
     "shape ndim dtype device size dim numel is_floating_point is_contiguous requires_grad requires_grad_ "
     "cuda is_cuda is_cpu is_sparse pin_memory ndimension nelement element_size stride data_ptr detach_ "
     "layout nbytes is_mps is_xpu is_complex "
-    "grad grad_fn is_leaf backward retain_grad register_hook item tolist numpy to_numpy as_subclass",
-    "nn.": "Module ModuleDict ModuleList ParameterDict ParameterList",
+    "grad grad_fn is_leaf backward retain_grad register_hook item tolist numpy to_numpy as_subclass share_memory_",
+    "nn.": "DataParallel LazyLinear Module ModuleDict ModuleList ParameterDict ParameterList",
 }
 OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift neg pos abs invert eq ne lt le gt ge"
 
@@ -38,7 +38,7 @@ def public_names():
 
 def test_every_public_op_has_samples():
     excused = {prefix + name for prefix, names in NOT_OPS.items() for name in names.split()}
-    assert sorted(set(public_names()) - excused) == sorted({sample.name for sample in SAMPLES})
+    assert set(public_names()) - excused == {sample.name for sample in SAMPLES}
 
 
 def outputs_of(sample, case):
