@@ -123,9 +123,7 @@ def make_dot(outputs: Any, params: Params = None, *torchviz: Any, **options: Unp
     return _drawing(outputs, _known(params), None, **options)
 
 
-def draw(
-    outputs: Any, path: str | PathLike[str], params: Params = None, **options: Unpack[Options]
-) -> Drawing | Any:
+def draw(outputs: Any, path: str | PathLike[str], params: Params = None, **options: Unpack[Options]) -> Drawing | Any:
     """Writes `make_dot`'s drawing as SVG, PNG, PDF or DOT, or `explore`'s page as HTML, and returns it."""
     if is_page(path):
         return Explorer(outputs, _known(params), **page_options(options)).write(path)

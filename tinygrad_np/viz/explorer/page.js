@@ -5,7 +5,7 @@ const { items, steps, pictures, rules, notices } = JSON.parse(byId("data").textC
 const [stage, canvas, slider, search, found, details] = ["stage", "canvas", "slider", "search", "found", "details"].map(byId);
 const ROOT = 0, READABLE = 0.95, LARGEST = 1.6, MOST_FOUND = 40, MOST_FLOWS = 24;
 const firstBackward = steps.findIndex((step) => step.phase === "backward");
-const view = { x: 0, y: 0, scale: 1, width: 0, height: 0 };
+const view = { x: 0, y: 0, scale: 1, width: 0, height: 0, isOverview: false };
 let at = 0, group = null, selected = null, cards = new Map();
 
 function make(tag, className, ...children) {
@@ -36,10 +36,17 @@ function zoom(factor, x = stage.clientWidth / 2, y = stage.clientHeight / 2) {
 }
 function fit(smallest = 0) {
   const whole = Math.min(stage.clientWidth / view.width, stage.clientHeight / view.height, LARGEST);
+  view.isOverview = false;
   view.scale = whole > 0.75 * smallest ? whole : smallest;
   view.x = Math.max((stage.clientWidth - view.width * view.scale) / 2, 0);
   view.y = (stage.clientHeight - view.height * view.scale) / 2;
   place();
+}
+// A picture opens large enough to read, except that a tall one is shown from top to bottom until an op is picked.
+function refit() {
+  const byHeight = stage.clientHeight / view.height, isOverview = steps[at].item === null && byHeight < READABLE / 2;
+  fit(isOverview ? byHeight : READABLE);
+  view.isOverview = isOverview;
 }
 // Pans no further than it takes to show each card. Where they don't all fit, the last one wins.
 function reveal(...ids) {
@@ -103,7 +110,7 @@ function open(id) {
   }
   const name = (each) => items[each].label.replace(`${items[items[each].parent]?.label.split(": ")[0]}.`, "");
   byId("path").replaceChildren(...pathTo(id).flatMap((each) => ["›", button(name(each), () => leaveTo(each))]).slice(1));
-  fit(READABLE);
+  refit();
 }
 // Opens a module, or goes to the picture that a neighbour comes from.
 function enter(id) {
@@ -120,6 +127,7 @@ function leaveTo(id) {
 }
 function find(id) {
   open(items[id].parent);
+  if (view.isOverview) fit(READABLE);
   reveal(id);
   select(id);
   cards.get(id).focus({ preventScroll: true });
@@ -192,6 +200,7 @@ function go(to) {
   byId("previous").ariaDisabled = at === 0;
   byId("next").ariaDisabled = at === steps.length - 1;
   if (byId("follow").checked || group === null) open(step.item === null ? ROOT : items[step.item].parent);
+  if (byId("follow").checked && view.isOverview) refit();
   paint();
   const neighbours = [...step.sources, ...step.flows.map((flow) => flow.target)].slice(0, 4);
   if (byId("follow").checked) reveal(...[...neighbours, step.item].map(cardFor));
@@ -247,4 +256,4 @@ byId("forward").style.flexGrow = firstBackward < 0 ? 1 : firstBackward - 0.5;
 byId("backward").style.flexGrow = steps.length - firstBackward - 0.5;
 byId("notices").append(...notices.map((text) => make("p", "", text)));
 go(0);
-new ResizeObserver(() => { fit(READABLE); reveal(cardFor(steps[at].item)); }).observe(stage);
+new ResizeObserver(() => { refit(); reveal(cardFor(steps[at].item)); }).observe(stage);

@@ -19,7 +19,7 @@ from ..statistics import Statistics
 from .outline import Item, Outline
 from .pictures import picture, slots
 from .recording import Saved, record_backward
-from .story import Story, brief, in_full, label, number
+from .story import Story, brief, in_full, label, number, shape_of
 
 _FREED = (
     "backward() has freed, or a write has changed, what this graph saved, so some steps have no numbers. "
@@ -129,9 +129,9 @@ class Explorer:
         story, vertex = self._story, item.vertex
         sums = story.grads.get(vertex, [])
         facts = [("kind", item.kind), ("module", item.layer), ("ops", f"{item.ops:,}" if item.parts else "")]
-        if vertex.shape is not None:
-            facts += [("shape", f"{list(vertex.shape) or 'scalar'}, {vertex.dtype}"), ("value", in_full(vertex.value))]
-        if sums:
+        if slots(item):
+            facts += [("shape", f"{shape_of(vertex) or 'scalar'}, {vertex.dtype}"), ("value", in_full(vertex.value))]
+        if sums and slots(item):
             grad = sums[-1][1]
             facts += [("gradient", in_full(grad)), ("max |grad|", number(grad.peak) if grad.size > 1 else "")]
         if not item.parts:

@@ -18,7 +18,7 @@ _TANGLED = 150  # arrows, past which a careful layout takes seconds
 
 def slots(item: Item) -> list[str]:
     """The rows of numbers on a card. The page finds them as its last pieces of text."""
-    if item.vertex.shape is None:
+    if item.vertex.shape is None or item.kind == "range":  # a plain number, or a run of ops with no one result
         return []
     return ["value", "grad"] if item.vertex.grad else ["value"]
 
@@ -106,6 +106,8 @@ def _flow_lines(flow: Flow) -> list[str]:
     rule[_MOST_RULE_LINES:] = ["…"] * (len(rule) > _MOST_RULE_LINES)
     lines = [font(flow.heading, 13, INK, True)]
     lines += [f'<font face="Courier">{font(line, 12, INK)}</font>' for line in rule if line.strip()]
+    if len(rule) == 1:
+        lines[-1] = font("rule  ", 12) + lines[-1]
     lines.append(font(flow.where and f"where {flow.where}", 12))
     product = "upstream {} × local {} = {}".format(*flow.factors) if flow.factors else flow.amount
     return [*lines, font(product, 13, BACKWARD, True), font(flow.total and f"sum so far: {flow.total}", 13, BACKWARD)]
