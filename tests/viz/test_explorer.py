@@ -253,3 +253,10 @@ def test_bad_arguments_name_the_cause(call, error, message, tmp_path, monkeypatc
     with pytest.raises(error, match=message):
         call()
     assert not list(tmp_path.iterdir())
+
+
+def test_long_numbers_fit_their_cards_on_slides(tmp_path, capfd):
+    with viz.watch():
+        loss = (tg.randn(9, requires_grad=True) * -1.234e-20).sum() * -1.234e-10
+    viz.explore(loss).write_steps(tmp_path / "step.svg", [-1])
+    assert "too small" not in capfd.readouterr().err

@@ -52,7 +52,7 @@ def _card(item: Item, group: Item, numbers: tuple[str, str]) -> str:
         notes = [_short(layer, group.scope), shape_of(item.vertex), _short(item.vertex.detail, "")]
     width, rows = 80 if item.vertex.shape else 60, []  # fixed, so that no number moves the layout
     for slot, text, colour in zip(slots(item), numbers, (FORWARD, BACKWARD)):
-        shown = font(text or BLANK, 11 if len(text) * 6.5 < width else 9, colour)
+        shown = font(text or BLANK, min(11, int((width - 3) / (0.7 * len(text or BLANK)))), colour)
         rows.append(_cell(font(slot), 32) + _cell(shown, width))
     heading = [font(title, 12, INK, True), *(font(note) for note in notes if note)]
     size = f'align="left" fixedsize="true" width="{width + 32}" height="{17 * len(rows)}"'
