@@ -6,6 +6,7 @@ import itertools
 import os
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 from .calls import Call, FunctionCall, is_layer
 from .graph import DATA, Edge, Vertex, is_loss
@@ -52,7 +53,7 @@ def _function_vertex(function: FunctionCall, members: list[Vertex]) -> Vertex:
 
 
 def _module_vertex(call: Call, members: list[Vertex], takes_parameters: bool) -> Vertex:
-    own: dict[object, int] = {each: at for at, each in enumerate(call.module.parameters())}
+    own: dict[Any, int] = {each: at for at, each in enumerate(call.module.parameters())}
     sources = [each for each in _outside(members) if each.kind != "constant"]
     result = next((each for each in reversed(members) if each.shape in call.shapes[:1]), None)
     if result is None:  # its first output leads nowhere
