@@ -21,8 +21,8 @@ LEFT_OUT = {
     "Export and deployment": "export fx quantization",
     "Function transforms": "func vmap autograd.forward_ad",
     "Other kinds of tensor": "complex64 complex128 sparse_csr_tensor sparse.softmax nested channels_last Tensor.real",
-    "More mathematics": "fft special signal lgamma digamma erfinv cummax mode kron cross",
-    "More linear algebra": "linalg.eig linalg.eigh linalg.qr linalg.lu linalg.solve_triangular linalg.matrix_exp",
+    "More mathematics": "fft special signal cummax mode kron cross",
+    "More linear algebra": "linalg.eig linalg.lu linalg.matrix_power linalg.matrix_rank",
     "More layers": "nn.Conv3d nn.MaxPool3d nn.InstanceNorm3d nn.EmbeddingBag nn.Fold nn.LazyConv2d nn.CTCLoss "
     "nn.functional.grid_sample nn.utils.parametrizations",
     "More optimizers": "optim.SparseAdam optim.Rprop optim.ASGD optim.swa_utils",

@@ -36,11 +36,13 @@ from .core.dtypes import (
 )
 from .core.dtypes import bool_ as bool
 from .core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from .linalg import cholesky_solve, matrix_exp
 from .linalg import old_svd as svd
 from .ops.creation import *
 from .ops.elementwise.arithmetic import *
 from .ops.elementwise.comparison import *
 from .ops.elementwise.selection import *
+from .ops.elementwise.special import *
 from .ops.elementwise.unary import *
 from .ops.histograms import *
 from .ops.matmul import *

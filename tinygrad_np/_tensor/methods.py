@@ -13,7 +13,7 @@ from ..core import Op, TensorBase, apply
 from ..ops import creation, histograms, inplace, matmul, promotion, random, sort_search
 from ..ops.arguments import Operand, as_dtype, require_tensor
 from ..ops.creation import Options, like
-from ..ops.elementwise import arithmetic, comparison, selection, unary
+from ..ops.elementwise import arithmetic, comparison, selection, special, unary
 from ..ops.inplace import in_place, reshaping
 from ..ops.movement import diagonals, indexing, rearrange, scattering, shape, strides
 from ..ops.reduce import cumulative, normalizers, reduction, statistics
@@ -96,6 +96,9 @@ class Methods:
     def split(self: Any, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
         return indexing.split(self, split_size, dim)
 
+    def polygamma(self: Any, n: int) -> Tensor:
+        return special.polygamma(n, self)
+
     def to_dense(self: Any) -> Tensor:
         """A sparse tensor with its zeros filled in. A dense one stays itself."""
         return self  # type: ignore[no-any-return]
@@ -144,6 +147,7 @@ class Methods:
     relu, erf, floor, ceil, round = unary.relu, unary.erf, unary.floor, unary.ceil, unary.round
     trunc, isnan, isinf, isfinite = unary.trunc, unary.isnan, unary.isinf, unary.isfinite
     logical_not, bitwise_not = unary.logical_not, unary.bitwise_not
+    lgamma, digamma, erfc, erfinv, xlogy = special.lgamma, special.digamma, special.erfc, special.erfinv, special.xlogy
     add, sub, mul, div, pow = arithmetic.add, arithmetic.sub, arithmetic.mul, arithmetic.div, arithmetic.pow
     floor_divide, remainder, fmod = arithmetic.floor_divide, arithmetic.remainder, arithmetic.fmod
     lerp, addcmul, addcdiv, atan2 = arithmetic.lerp, arithmetic.addcmul, arithmetic.addcdiv, arithmetic.atan2
@@ -179,7 +183,7 @@ class Methods:
     tril, triu = diagonals.tril, diagonals.triu
     mm, bmm, mv, dot, outer = matmul.mm, matmul.bmm, matmul.mv, matmul.dot, matmul.outer
     addmm, baddbmm, matmul = matmul.addmm, matmul.baddbmm, matmul.matmul
-    det, svd = linalg.det, linalg.old_svd
+    det, svd, cholesky_solve, matrix_exp = linalg.det, linalg.old_svd, linalg.cholesky_solve, linalg.matrix_exp
     histc, histogram, as_strided = histograms.histc, histograms.histogram, strides.as_strided
     bernoulli, multinomial = random.bernoulli, random.multinomial
     inverse = linalg.inv
@@ -200,4 +204,6 @@ class Methods:
     addcmul_, addcdiv_, addmm_, clamp_ = in_place(addcmul), in_place(addcdiv), in_place(addmm), in_place(clamp)
     clip_, masked_fill_, nan_to_num_ = in_place(clip), in_place(masked_fill), in_place(nan_to_num)
     tril_, triu_, remainder_, fmod_ = in_place(tril), in_place(triu), in_place(remainder), in_place(fmod)
+    lgamma_, digamma_, erfc_, erfinv_ = in_place(lgamma), in_place(digamma), in_place(erfc), in_place(erfinv)
+    xlogy_ = in_place(xlogy)
     squeeze_, unsqueeze_, transpose_, t_ = reshaping(squeeze), reshaping(unsqueeze), reshaping(transpose), reshaping(t)

@@ -22,7 +22,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _unary(op: Op, doc: str, keeps_integers: bool = False) -> Callable[[Tensor], Tensor]:
+def unary(op: Op, doc: str, keeps_integers: bool = False) -> Callable[[Tensor], Tensor]:
     def function(input: Tensor, *, out: None = None) -> Tensor:
         if out is not None or not isinstance(input, TensorBase):  # what `public` checks, without its extra call
             refuse(op.name, out=out)
@@ -74,44 +74,44 @@ relu_op = Op("relu", _against_zero(np.maximum), x=lambda g, out: masked(g, out !
 negative_part = Op("clamp", _against_zero(np.minimum), x=lambda g, x: masked(g, x <= 0))
 sign_op = Op("sign", lambda x: ((x > 0).astype(np.int8) - (x < 0)).astype(x.dtype), x=_zero_grad)
 
-exp = _unary(Op("exp", np.exp, x=lambda g, out: g * out), "e to the power of each element.")
-expm1 = _unary(Op("expm1", np.expm1, x=lambda g, out: g * (out + 1)), "exp(x) - 1, accurate near 0.")
-log = _unary(Op("log", np.log, x=lambda g, x: g / x), "The natural logarithm.")
-log1p = _unary(
+exp = unary(Op("exp", np.exp, x=lambda g, out: g * out), "e to the power of each element.")
+expm1 = unary(Op("expm1", np.expm1, x=lambda g, out: g * (out + 1)), "exp(x) - 1, accurate near 0.")
+log = unary(Op("log", np.log, x=lambda g, x: g / x), "The natural logarithm.")
+log1p = unary(
     Op("log1p", np.log1p, grad_fn="Log1PBackward0", x=lambda g, x: g / (x + 1)), "log(1 + x), accurate near 0."
 )
-log2 = _unary(Op("log2", np.log2, x=lambda g, x: g / (x * math.log(2))), "The logarithm to base 2.")
-log10 = _unary(Op("log10", np.log10, x=lambda g, x: g / (x * math.log(10))), "The logarithm to base 10.")
-sqrt = _unary(Op("sqrt", np.sqrt, x=lambda g, out: g / (2 * out)), "The square root.")
-rsqrt = _unary(Op("rsqrt", lambda x: 1 / np.sqrt(x), x=lambda g, out: g * -0.5 * (out * out * out)), "1 / sqrt(x).")
-reciprocal = _unary(Op("reciprocal", np.reciprocal, x=lambda g, out: -g * (out * out)), "1 / x.")
-sin = _unary(Op("sin", np.sin, x=lambda g, x: g * np.cos(x)), "The sine.")
-cos = _unary(Op("cos", np.cos, x=lambda g, x: -g * np.sin(x)), "The cosine.")
-tan = _unary(Op("tan", np.tan, x=lambda g, out: g * (1 + out * out)), "The tangent.")
-asin = _unary(Op("asin", np.arcsin, x=lambda g, x: g / np.sqrt(1 - x * x)), "The inverse sine.")
-acos = _unary(Op("acos", np.arccos, x=lambda g, x: -g / np.sqrt(1 - x * x)), "The inverse cosine.")
-atan = _unary(Op("atan", np.arctan, x=lambda g, x: g / (1 + x * x)), "The inverse tangent.")
-sinh = _unary(Op("sinh", np.sinh, x=lambda g, x: g * np.cosh(x)), "The hyperbolic sine.")
-cosh = _unary(Op("cosh", np.cosh, x=lambda g, x: g * np.sinh(x)), "The hyperbolic cosine.")
-asinh = _unary(Op("asinh", np.arcsinh, x=lambda g, x: g / np.sqrt(x * x + 1)), "The inverse hyperbolic sine.")
-acosh = _unary(Op("acosh", np.arccosh, x=lambda g, x: g / np.sqrt(x * x - 1)), "The inverse hyperbolic cosine.")
-atanh = _unary(Op("atanh", np.arctanh, x=lambda g, x: g / (1 - x * x)), "The inverse hyperbolic tangent.")
-tanh = _unary(Op("tanh", np.tanh, x=lambda g, out: g * (1 - out * out)), "The hyperbolic tangent.")
-sigmoid = _unary(sigmoid_op, "1 / (1 + exp(-x)).")
-erf = _unary(erf_op, "The error function.")
+log2 = unary(Op("log2", np.log2, x=lambda g, x: g / (x * math.log(2))), "The logarithm to base 2.")
+log10 = unary(Op("log10", np.log10, x=lambda g, x: g / (x * math.log(10))), "The logarithm to base 10.")
+sqrt = unary(Op("sqrt", np.sqrt, x=lambda g, out: g / (2 * out)), "The square root.")
+rsqrt = unary(Op("rsqrt", lambda x: 1 / np.sqrt(x), x=lambda g, out: g * -0.5 * (out * out * out)), "1 / sqrt(x).")
+reciprocal = unary(Op("reciprocal", np.reciprocal, x=lambda g, out: -g * (out * out)), "1 / x.")
+sin = unary(Op("sin", np.sin, x=lambda g, x: g * np.cos(x)), "The sine.")
+cos = unary(Op("cos", np.cos, x=lambda g, x: -g * np.sin(x)), "The cosine.")
+tan = unary(Op("tan", np.tan, x=lambda g, out: g * (1 + out * out)), "The tangent.")
+asin = unary(Op("asin", np.arcsin, x=lambda g, x: g / np.sqrt(1 - x * x)), "The inverse sine.")
+acos = unary(Op("acos", np.arccos, x=lambda g, x: -g / np.sqrt(1 - x * x)), "The inverse cosine.")
+atan = unary(Op("atan", np.arctan, x=lambda g, x: g / (1 + x * x)), "The inverse tangent.")
+sinh = unary(Op("sinh", np.sinh, x=lambda g, x: g * np.cosh(x)), "The hyperbolic sine.")
+cosh = unary(Op("cosh", np.cosh, x=lambda g, x: g * np.sinh(x)), "The hyperbolic cosine.")
+asinh = unary(Op("asinh", np.arcsinh, x=lambda g, x: g / np.sqrt(x * x + 1)), "The inverse hyperbolic sine.")
+acosh = unary(Op("acosh", np.arccosh, x=lambda g, x: g / np.sqrt(x * x - 1)), "The inverse hyperbolic cosine.")
+atanh = unary(Op("atanh", np.arctanh, x=lambda g, x: g / (1 - x * x)), "The inverse hyperbolic tangent.")
+tanh = unary(Op("tanh", np.tanh, x=lambda g, out: g * (1 - out * out)), "The hyperbolic tangent.")
+sigmoid = unary(sigmoid_op, "1 / (1 + exp(-x)).")
+erf = unary(erf_op, "The error function.")
 
-neg = _unary(Op("neg", np.negative, x=lambda g: -g), "-x.", keeps_integers=True)
-abs = _unary(Op("abs", np.abs, x=lambda g, x: g * sign_op(x)), "The absolute value.", keeps_integers=True)
-relu = _unary(relu_op, "max(x, 0).", keeps_integers=True)
-sign = _unary(sign_op, "-1, 0 or 1.", keeps_integers=True)
-floor = _unary(Op("floor", np.floor, x=_zero_grad), "Rounds down.", keeps_integers=True)
-ceil = _unary(Op("ceil", np.ceil, x=_zero_grad), "Rounds up.", keeps_integers=True)
-trunc = _unary(Op("trunc", np.trunc, x=_zero_grad), "Rounds towards zero.", keeps_integers=True)
-isnan = _unary(Op("isnan", np.isnan), "Which elements are NaN.", keeps_integers=True)
-isinf = _unary(Op("isinf", np.isinf), "Which elements are infinite.", keeps_integers=True)
-isfinite = _unary(Op("isfinite", np.isfinite), "Which elements are neither infinite nor NaN.", keeps_integers=True)
-logical_not = _unary(Op("logical_not", lambda x: x == x.dtype.type(0)), "Which elements are zero.", keeps_integers=True)
-bitwise_not = _unary(Op("bitwise_not", np.invert), "Flips every bit.", keeps_integers=True)
+neg = unary(Op("neg", np.negative, x=lambda g: -g), "-x.", keeps_integers=True)
+abs = unary(Op("abs", np.abs, x=lambda g, x: g * sign_op(x)), "The absolute value.", keeps_integers=True)
+relu = unary(relu_op, "max(x, 0).", keeps_integers=True)
+sign = unary(sign_op, "-1, 0 or 1.", keeps_integers=True)
+floor = unary(Op("floor", np.floor, x=_zero_grad), "Rounds down.", keeps_integers=True)
+ceil = unary(Op("ceil", np.ceil, x=_zero_grad), "Rounds up.", keeps_integers=True)
+trunc = unary(Op("trunc", np.trunc, x=_zero_grad), "Rounds towards zero.", keeps_integers=True)
+isnan = unary(Op("isnan", np.isnan), "Which elements are NaN.", keeps_integers=True)
+isinf = unary(Op("isinf", np.isinf), "Which elements are infinite.", keeps_integers=True)
+isfinite = unary(Op("isfinite", np.isfinite), "Which elements are neither infinite nor NaN.", keeps_integers=True)
+logical_not = unary(Op("logical_not", lambda x: x == x.dtype.type(0)), "Which elements are zero.", keeps_integers=True)
+bitwise_not = unary(Op("bitwise_not", np.invert), "Flips every bit.", keeps_integers=True)
 
 _round = Op(
     "round",
