@@ -11,7 +11,7 @@ from processes import python
 import tinygrad_np
 
 LAYERS = [
-    "core", "random", "ops", "linalg", "compat", "_tensor sparse", "autograd nn optim utils",
+    "core", "random", "ops", "linalg special", "compat", "_tensor sparse", "autograd nn optim utils",
     "serialization distributions testing", "compiler viz", "train mlp datasets vision", "__init__", "__main__",
 ]  # fmt: skip
 

@@ -4,7 +4,7 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
-from . import autograd, linalg, nn, optim, random, utils
+from . import autograd, linalg, nn, optim, random, special, utils
 from ._tensor import Size, Tensor
 from ._tensor.printing import set_printoptions
 from .compat import moved as _moved

@@ -13,6 +13,7 @@ from ..core.blas import product
 from ..ops.arguments import public, require_same_dtype
 from ..ops.elementwise.selection import masked
 from .checks import lapack, require_finite, require_matrices
+from .threads import threads_for
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -26,10 +27,12 @@ def _rows(x: Array) -> Array:
 def _trsm(a: Any, b: Any, upper: bool, unit: bool) -> Any:
     from scipy.linalg import blas  # slow to import
 
+    a, b = np.asarray(a), np.asarray(b)  # if a stand-in refuses inside SciPy, the dtype loses a reference
     # BLAS reads by column, so it sees the transposes without a copy, and solves x.T @ a.T = b.T.
     as_is = a.flags.f_contiguous
     trsm = blas.strsm if a.dtype == np.float32 else blas.dtrsm
-    return trsm(1, a if as_is else a.T, b.T, side=1, lower=upper != as_is, trans_a=as_is, diag=unit).T
+    with threads_for(*b.shape):
+        return trsm(1, a if as_is else a.T, b.T, side=1, lower=upper != as_is, trans_a=as_is, diag=unit).T
 
 
 def _substitute(a: Any, b: Any, upper: bool, unit: bool) -> Any:

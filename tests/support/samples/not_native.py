@@ -24,7 +24,7 @@ NUMPY_CALLS = {
     "_triangular_vjp": "linalg.solve_triangular",
     "_truncated_quotient": "div",
     "_windows": "unfold",
-    "_zeta": "digamma digamma_ polygamma",
+    "_zeta": "polygamma",
     "accumulate": "cumprod prod",
     "arccos": "acos arccos",
     "arccosh": "acosh",

@@ -45,7 +45,8 @@ MATRICES = [
     linalg("eigh", T(2, 2), "U", prepare=symmetric, finish=unsigned),
     linalg("eigvalsh", T(2, 2, 2), prepare=positive_definite), linalg("eigvalsh", T(3, 3), "U", **PLAIN),
     *[linalg("qr", T(*shape), **STABLE) for shape in [(3, 2), (2, 2, 2), (2, 3)]],
-    linalg("qr", T(2, 3), "complete", **STABLE), *[linalg("qr", T(2, 3, 2, grad=False), how, **PLAIN) for how in ("complete", "r")],
+    linalg("qr", T(2, 3), "complete", **STABLE),
+    *[linalg("qr", T(2, 3, 2, grad=False), how, **PLAIN) for how in ("complete", "r")],
     linalg("matrix_exp", T(2, 2, 2)), both("matrix_exp", T(3, 3, low=-1, high=1)),
 ]  # fmt: skip
 
