@@ -26,8 +26,8 @@ LEFT_OUT = {
     "More layers": "nn.Conv3d nn.MaxPool3d nn.InstanceNorm3d nn.EmbeddingBag nn.Fold nn.LazyConv2d nn.CTCLoss "
     "nn.functional.grid_sample nn.utils.parametrizations",
     "More optimizers": "optim.SparseAdam optim.Rprop optim.ASGD optim.swa_utils",
-    "More distributions": "distributions.MultivariateNormal distributions.Beta distributions.Gamma "
-    "distributions.transforms",
+    "More distributions": "distributions.Binomial distributions.StudentT distributions.MixtureSameFamily "
+    "distributions.SoftmaxTransform distributions.biject_to",
 }
 
 INTRODUCTION = """# API reference

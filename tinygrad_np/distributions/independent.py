@@ -1,9 +1,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from .._tensor import Tensor
-from .distribution import Distribution
+from .._tensor import Size, Tensor
+from . import constraints
+from .distribution import Distribution, sum_last
 
 
 class Independent(Distribution):
@@ -21,8 +23,19 @@ class Independent(Distribution):
         self.has_rsample = base_distribution.has_rsample
 
     def sum_over_event(self, x: Tensor) -> Tensor:
-        dims = tuple(range(-self.reinterpreted_batch_ndims, 0))
-        return x.sum(dims) if dims else x
+        return sum_last(x, self.reinterpreted_batch_ndims)
+
+    def _expanded(self, batch_shape: Size) -> dict[str, Any]:
+        return {"base_dist": self.base_dist.expand((*batch_shape, *self.event_shape[: self.reinterpreted_batch_ndims]))}
+
+    @property
+    def support(self) -> constraints.Constraint | None:
+        base = self.base_dist.support
+        return base and constraints.independent(base, self.reinterpreted_batch_ndims)
+
+    @property
+    def mode(self) -> Tensor:
+        return self.base_dist.mode
 
     @property
     def mean(self) -> Tensor:

@@ -13,6 +13,7 @@ from tinygrad_np.compat import internals
 # PyTorch's modules whose contents we keep in other files. Each stands for the package that exports them.
 _FOLDED = {
     "autograd": "anomaly_mode variable",
+    "distributions": "beta exponential log_normal one_hot_categorical",
     "nn.modules": "activation batchnorm container conv dropout flatten linear loss normalization padding pooling rnn "
     "sparse transformer upsampling",
     "nn.utils": "clip_grad convert_parameters",
