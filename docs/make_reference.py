@@ -9,7 +9,7 @@ from pathlib import Path
 import tinygrad_np
 
 PAGE = Path(__file__).with_name("reference.md")
-MODULES = """linalg special sparse autograd autograd.functional nn nn.functional nn.init nn.utils nn.utils.rnn optim
+MODULES = """linalg special sparse autograd autograd.functional func nn nn.functional nn.init nn.utils nn.utils.rnn optim
 optim.lr_scheduler utils.data serialization distributions testing viz train mlp datasets
 vision.datasets vision.transforms vision.utils vision.io""".split()
 WITH_METHODS = ["nn.Module", "optim.Optimizer", "distributions.Distribution", "Generator"]
@@ -19,7 +19,7 @@ BOILERPLATE = ["cuda", "accelerator", "mps", "amp", "backends.cudnn", "backends.
 LEFT_OUT = {
     "Other devices and processes": "distributed.all_reduce nn.SyncBatchNorm",
     "Export and deployment": "export fx quantization",
-    "Function transforms": "func vmap autograd.forward_ad",
+    "Function transforms": "autograd.forward_ad func.functionalize func.linearize",
     "Other kinds of tensor": "complex64 complex128 sparse_csr_tensor sparse.softmax nested channels_last Tensor.real",
     "More mathematics": "fft special.i0 special.ndtr signal cummax mode kron cross",
     "More linear algebra": "linalg.eig linalg.lu linalg.matrix_power linalg.matrix_rank",

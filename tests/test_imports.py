@@ -11,7 +11,7 @@ from processes import python
 import tinygrad_np
 
 LAYERS = [
-    "core", "random", "ops", "linalg special", "compat", "_tensor sparse", "autograd nn optim utils",
+    "core", "random", "ops", "linalg special", "compat", "_tensor sparse", "autograd func nn optim utils",
     "serialization distributions testing", "compiler viz", "train mlp datasets vision", "__init__", "__main__",
 ]  # fmt: skip
 
@@ -19,6 +19,8 @@ LAYERS = [
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 
 
+# PyTorch makes these a method of Module, and an option of `grad`.
+UPWARD = {("module.py", "tinygrad_np.compiler.compile"), ("differentiate.py", "tinygrad_np.func.vmap")}
 ROOT = Path(tinygrad_np.__file__).parent
 
 
@@ -40,7 +42,7 @@ def test_imports_point_down(path):
     level = LEVEL["train"] if path.name == "tensorboard.py" else level  # it only has PyTorch's place in `utils`
     tree = ast.parse((ROOT / path).read_text(encoding="utf-8"))
     for name in runtime_imports(tree, ".".join(["tinygrad_np", *path.parts[:-1]])):
-        if (path.name, name) == ("module.py", "tinygrad_np.compiler.compile"):  # PyTorch makes it a Module's method
+        if (path.name, name) in UPWARD:
             continue
         top, part, *_ = [*name.split("."), "__init__"]
         assert top not in ("nn", "optim", "torch"), name

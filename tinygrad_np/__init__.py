@@ -67,8 +67,8 @@ half, float, double, short, int, long = float16, float32, float64, int16, int32,
 newaxis = None
 
 # What most programs don't need is imported on first use.
-_LAZY_MODULES = "compiler datasets distributions mlp serialization sparse testing train vision viz".split()
-_LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization"}
+_LAZY_MODULES = "compiler datasets distributions func mlp serialization sparse testing train vision viz".split()
+_LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= {"sparse_coo_tensor": "sparse", "spmm": "sparse"}
 _LAZY_COMPAT = {
     **dict.fromkeys(("distributed", "hub", "jit", "onnx", "profiler"), "placeholders"),
@@ -78,6 +78,7 @@ _LAZY_COMPAT = {
 if TYPE_CHECKING:
     from . import datasets as datasets
     from . import distributions as distributions
+    from . import func as func
     from . import mlp as mlp
     from . import sparse as sparse
     from . import testing as testing
@@ -85,6 +86,7 @@ if TYPE_CHECKING:
     from . import vision as vision
     from . import viz as viz
     from .compiler import compile as compile
+    from .func import vmap as vmap
     from .serialization import load as load
     from .serialization import save as save
     from .sparse import sparse_coo_tensor as sparse_coo_tensor

@@ -14,7 +14,7 @@ NOT_OPS = {
     "is_tensor is_grad_enabled get_default_dtype set_default_dtype set_printoptions manual_seed initial_seed "
     "seed numel is_floating_point get_num_threads set_num_threads set_float32_matmul_precision set_default_device "
     "use_deterministic_algorithms get_rng_state set_rng_state result_type promote_types is_complex "
-    "frombuffer from_dlpack get_default_device are_deterministic_algorithms_enabled",
+    "vmap frombuffer from_dlpack get_default_device are_deterministic_algorithms_enabled",
     "Tensor.": "storage untyped_storage storage_offset "
     "shape ndim dtype device size dim numel is_floating_point is_contiguous requires_grad requires_grad_ "
     "cuda is_cuda is_cpu is_sparse pin_memory ndimension nelement element_size stride data_ptr detach_ "

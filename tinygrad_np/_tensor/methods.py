@@ -76,15 +76,15 @@ class Methods:
         return shape.expand(self, require_tensor("expand_as", other).shape)
 
     def new_zeros(self: Any, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-        return creation.zeros(*sizes, size=size, **like(self, options))
+        return creation.made_from(self, creation.zeros(*sizes, size=size, **like(self, options)))
 
     new_empty = new_zeros
 
     def new_ones(self: Any, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-        return creation.ones(*sizes, size=size, **like(self, options))
+        return creation.made_from(self, creation.ones(*sizes, size=size, **like(self, options)))
 
     def new_full(self: Any, size: Sequence[int], fill_value: float, **options: Unpack[Options]) -> Tensor:
-        return creation.full(size, fill_value, **like(self, options))
+        return creation.made_from(self, creation.full(size, fill_value, **like(self, options)))
 
     def new_tensor(self: Any, data: Any, **options: Unpack[Options]) -> Tensor:
         return creation.tensor(data, **like(self, options))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core import run
+from ..core import is_eager, run, wrap
 from ..core.dtypes import bool_, get_default_dtype, int64
 from ..core.overrides import is_ours
 
@@ -98,6 +98,8 @@ def _suffixes(t: Tensor) -> list[str]:
 
 def tensor_repr(t: Tensor) -> str:
     """The text of `repr(t)`. A user's subclass of Tensor shows its own name."""
+    if not is_eager(t._array):
+        return f"BatchedTensor(value={wrap(t._array.batch)!r})"  # type: ignore[attr-defined]
     text = "tensor(" if is_ours(type(t)) else f"{type(t).__name__}("
     indent = len(text)
     text += run(_elements, t._array, indent) if t.numel() else "[]"

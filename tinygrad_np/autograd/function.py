@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,18 @@ from ..core.graph import record
 from ..core.modes import no_grad
 from ..core.views import ViewInfo
 from ..ops.inplace import is_recorded
+
+_is_linear = contextvars.ContextVar("is_linear", default=False)
+
+
+@contextlib.contextmanager
+def linear_backward() -> Iterator[None]:
+    """Forward mode differentiates each `backward` by its gradients. Within this block, one that can't be raises."""
+    token = _is_linear.set(True)
+    try:
+        yield
+    finally:
+        _is_linear.reset(token)
 
 
 class FunctionCtx:
@@ -80,6 +94,10 @@ class _Call:
         return tuple(tensors)
 
 
+def _is_nonzero(x: Array) -> bool:
+    return bool(x.any())
+
+
 class _FunctionNode(Node):
     """The node of one output. The first to have its turn runs `backward` for its siblings too."""
 
@@ -114,6 +132,8 @@ class _FunctionNode(Node):
                 f"(expected {len(self.inputs)}, got {len(returned)})"
             )
         checked = {at: self._checked(returned[at], at) for at in self.plan.edges if returned[at] is not None}
+        if _is_linear.get() and any(not x.requires_grad and run(_is_nonzero, x._array) for x in checked.values()):
+            raise NotImplementedError(f"forward mode needs tensor ops in the backward of {self.op.name}")
         unwrapped = checked if engine.create_graph else {at: grad._array for at, grad in checked.items()}
         self.send_all([unwrapped.get(at) for at in range(len(self.inputs))], engine)
         if call.saved and not engine.retain_graph:

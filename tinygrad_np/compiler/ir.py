@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -43,6 +43,8 @@ class View(NamedTuple):
     shape: Shape
     strides: Shape
     dtype: np.dtype[Any]
+
+    is_atom = True  # type: ignore[misc]
 
     @classmethod
     def fresh(cls, shape: Shape, dtype: np.dtype[Any]) -> View:
@@ -230,21 +232,3 @@ class Fusion:
             for inst in self.instructions
         )
         return f"{'NumPy' if self.instructions[0].op == 'numpy' else 'native'} {list(self.shape)}: {', '.join(names)}"
-
-
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Applies `function` to the leaves of nested tuples, lists and dicts."""
-    kind = type(tree)
-    if kind is dict:
-        return {key: tree_map(function, item) for key, item in tree.items()}
-    if kind in (tuple, list):
-        return kind(tree_map(function, item) for item in tree)
-    if issubclass(kind, tuple) and hasattr(kind, "_fields") and kind is not View:
-        return kind(*(tree_map(function, item) for item in tree))
-    return function(tree)
-
-
-def leaves(tree: Any) -> Iterator[Any]:
-    found: list[Any] = []
-    tree_map(found.append, tree)
-    return iter(found)

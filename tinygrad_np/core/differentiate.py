@@ -119,8 +119,21 @@ def grad(
     materialize_grads: bool = False,
 ) -> Any:
     """Returns the gradient of `outputs` for each of `inputs`, and leaves `.grad` alone."""
-    if is_grads_batched or not only_inputs:
-        raise NotImplementedError("grad() supports neither is_grads_batched=True nor only_inputs=False")
+    if not only_inputs:
+        raise NotImplementedError("grad() does not support only_inputs=False")
+    if is_grads_batched:
+        from ..func import vmap
+
+        def for_one(seeds: Seeds) -> Any:
+            unused: Any = {"allow_unused": allow_unused, "materialize_grads": materialize_grads}
+            found = grad(outputs, _listed(inputs), seeds, retain_graph, create_graph, **unused)
+            missing[:] = [each is None for each in found]
+            return [each for each in found if each is not None]
+
+        missing: list[bool] = []
+        with set_grad_enabled(create_graph):
+            batches = iter(vmap(for_one)(grad_outputs))
+        return tuple(None if is_missing else next(batches) for is_missing in missing)
     if materialize_grads and allow_unused is False:
         raise ValueError("Expected allow_unused to be True or not passed when materialize_grads=True")
     chosen = _listed(inputs)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .graph import Node
     from .views import ViewInfo
 
+HELD_TYPES: set[type] = {np.ndarray}  # and the batches of `vmap`, once that is imported
 _allocate = object.__new__
 _tensor_class: type[Tensor]
 
@@ -44,7 +45,7 @@ def is_tensor(obj: object, /) -> TypeIs[Tensor]:
 def wrap(array: Any, cls: type[Tensor] | None = None) -> Tensor:
     """A new leaf around `array`, without a copy."""
     tensor = _allocate(cls or _tensor_class)
-    tensor._array = array if type(array) is np.ndarray else np.asarray(array)  # NumPy turns 0-d results into scalars
+    tensor._array = array if type(array) in HELD_TYPES else np.asarray(array)  # NumPy turns 0-d results into scalars
     tensor._version_counter = [0]
     tensor._requires_grad = False
     tensor._node = tensor._view = tensor._grad = tensor._hooks = None

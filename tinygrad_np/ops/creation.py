@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from ..core import dtypes, is_tensor, run, wrap
+from ..core import dtypes, is_eager, is_tensor, run, wrap
 from ..core.arrays import Shape
 from ..core.devices import Device, require_cpu
 from ..core.dtypes import NumpyDtype, from_numpy_dtype, result_dtype, scalar_dtype, to_numpy_dtype
@@ -52,6 +52,14 @@ def new_leaf(array: Any, options: Options) -> Tensor:
 def like(input: Tensor, options: Options) -> Options:
     """`options`, with the dtype of `input` as the default."""
     return {**options, "dtype": options.get("dtype") or from_numpy_dtype(input._array.dtype)}
+
+
+def made_from(sources: Any, new: Tensor) -> Tensor:
+    """`new`, which under `vmap` has a copy for each sample if any of `sources` has, so that it can be written to."""
+    for each in sources if type(sources) is list else (sources,):
+        if is_tensor(each) and not is_eager(each._array):
+            new._array = new._array + np.zeros((), new._array.dtype, like=each._array)
+    return new
 
 
 def checked_size(positional: tuple[Any, ...], keyword: Sequence[int] | None = None) -> Shape:
@@ -176,19 +184,23 @@ def ones(*sizes: int | Sequence[int], size: Sequence[int] | None = None, **optio
 @public
 def full_like(input: Tensor, fill_value: float, **options: Unpack[Options]) -> Tensor:
     """`full`, with the shape and dtype of `input`."""
-    return full(input._array.shape, fill_value, **like(input, options))
+    return made_from(input, full(input._array.shape, fill_value, **like(input, options)))
 
 
 @public
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`zeros`, with the shape and dtype of `input`."""
-    return new_leaf(run(np.zeros, input._array.shape, chosen_dtype(options, input._array.dtype)), options)
+    return made_from(
+        input, new_leaf(run(np.zeros, input._array.shape, chosen_dtype(options, input._array.dtype)), options)
+    )
 
 
 @public
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """`ones`, with the shape and dtype of `input`."""
-    return new_leaf(run(np.ones, input._array.shape, chosen_dtype(options, input._array.dtype)), options)
+    return made_from(
+        input, new_leaf(run(np.ones, input._array.shape, chosen_dtype(options, input._array.dtype)), options)
+    )
 
 
 empty, empty_like = zeros, zeros_like  # fresh pages are zero anyway, and leftover memory makes runs unrepeatable

@@ -55,6 +55,7 @@ class Case(NamedTuple):
     inputs: list[Any]
     parameters: list[Any]  # a layer's; `function` reads them by itself
     buffers: list[Any]
+    layer: Any
 
     @property
     def tracked(self):
@@ -121,7 +122,7 @@ class Sample:
             )
             return target(*args, **kwargs)
 
-        return Case(function, inputs, parameters, buffers)
+        return Case(function, inputs, parameters, buffers, self.layer and target)
 
     def new_layer(self, lib):
         """The module of a layer's sample, as its constructor leaves it."""

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import is_tensor, wrap
+from ...core import is_tensor, state, wrap
 from ...core.differentiate import grad
 from ...core.dtypes import Values
 from ..functional import as_tuple, jacobian_blocks
 from .numerical import central_differences, directional_difference, values_of
 
 DIRECTIONS = 3  # the middle error counts, so one step across a kink such as ReLU's doesn't fail a right gradient
+_WORTH_BATCHING = 64  # input elements
 _NOT_REENTRANT = "Backward is not reentrant: two passes give {} different gradients"
 
 
@@ -65,15 +67,46 @@ def _position(flat: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def compare_jacobians(call: Callable[[], Any], tracked: dict[str, Tensor], within: Tolerances) -> dict[str, Finding]:
-    """Two calls for each input element, and two backward passes for each output element."""
+    """In batches if all then passes. Any doubt is settled the plain way, which takes nothing for granted."""
+    if sum(x.numel() for x in tracked.values()) >= _WORTH_BATCHING and not state.listeners:
+        with contextlib.suppress(Exception):
+            findings = _compare_entries(call, tracked, within, in_batches=True)
+            if not any(each.problems for each in findings.values()):
+                return findings
+    return _compare_entries(call, tracked, within, in_batches=False)
+
+
+def _estimator(call: Callable[[], Any], outputs: Iterable[int], evaluate: Callable[[], Values], eps: float) -> Any:
+    """Central differences from a recording, if real calls agree with them along a random direction."""
+    from .replay import Recording
+
+    recording = Recording(lambda: list(map(as_tuple(call()).__getitem__, outputs)))
+
+    def estimate(x: Values) -> Values:
+        with contextlib.suppress(Exception):
+            jacobian, direction = recording.central_differences(x, eps), np.random.default_rng(0).normal(size=x.shape)
+            along = directional_difference(evaluate, x, direction, eps * max(float(np.linalg.norm(direction)), 1))
+            if np.allclose(np.tensordot(jacobian, direction, x.ndim), along, 1e-6, 1e-7):
+                return jacobian
+        return central_differences(evaluate, x, np.full(x.shape, eps))
+
+    return estimate
+
+
+def _compare_entries(
+    call: Callable[[], Any], tracked: dict[str, Tensor], within: Tolerances, in_batches: bool
+) -> dict[str, Finding]:
+    """Two evaluations for each input element, and two backward passes for each output element."""
     outputs, evaluate = _checked_outputs(call)
+    inputs, estimate = list(tracked.values()), in_batches and _estimator(call, outputs, evaluate, within.eps)
     analytic, again = (
-        [list(map(values_of, jacobian_blocks(out, list(tracked.values()), False))) for out in outputs.values()]
+        [list(map(values_of, jacobian_blocks(out, inputs, False, vectorize=in_batches))) for out in outputs.values()]
         for _ in range(2)
     )
     findings = {}
     for column, (name, x) in enumerate(tracked.items()):
-        estimates = _pieces(central_differences(evaluate, x._array, np.full(x.shape, within.eps)), outputs)
+        steps = np.full(x.shape, within.eps)
+        estimates = _pieces(estimate(x._array) if estimate else central_differences(evaluate, x._array, steps), outputs)
         problems, worst_pairs = [], [(False, -1.0, 0.0, 0.0)]
         for row, (which, out) in enumerate(outputs.items()):
             got, numerical = analytic[row][column], estimates[row]

@@ -14,7 +14,8 @@ from ..._tensor.lent_grads import own_grad
 from ...core import is_tensor, state
 from ...core.backward import Observer
 from ...core.graph import next_order, nodes_below
-from ..ir import Buffer, Kind, View, leaves, tree_map
+from ...core.trees import leaves, tree_map
+from ..ir import Buffer, Kind, View
 from ..trace.tape import owner
 from .guards.covered import VALUES
 from .guards.guard import Guard

@@ -14,9 +14,10 @@ from ..._tensor import Tensor
 from ...core import run, state
 from ...core.arrays import CHUNK
 from ...core.modes import INNER_KERNELS, QUIET
+from ...core.trees import leaves
 from ...optim.optimizer import Group, Optimizer, advance, step_pack, update_rule
 from ...optim.pack import Chunk, Pack, descend, row_runs
-from ..ir import Kind, View, leaves
+from ..ir import Kind, View
 from ..trace.stand_ins import Traced, Tracer
 from ..trace.tape import MAX_INSTRUCTIONS, Tape, Untraceable
 from .guards.covered import Origin, origin
@@ -104,6 +105,10 @@ class Scout:
     def run(self, kernel: Callable[..., Any], *args: Any) -> Any:
         self.kernels += 1
         return QUIET.copy().run(kernel, *args)
+
+    def hand_over(self, to: str) -> None:
+        """Called by what puts a runner of its own in this one's place."""
+        self.watcher.object_to(f"it calls {to}, whose kernels can't be recorded", "leave that out of the step")
 
 
 class Recorder(Scout):

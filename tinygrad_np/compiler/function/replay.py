@@ -10,8 +10,9 @@ from typing import Any
 from ..._tensor import Tensor
 from ..._tensor.lent_grads import ON_LOAN, own_grad
 from ...core import alias
+from ...core.trees import leaves
 from ...optim.optimizer import advance, is_ready
-from ..ir import Buffer, leaves
+from ..ir import Buffer
 from ..passes.memory import Arena
 from ..runtime.program import Program, compile_programs
 from ..trace.tape import owner

@@ -14,7 +14,8 @@ from ..._tensor import Tensor
 from ..._tensor.lent_grads import own_grad
 from ...core import Node, Op, alias, wrap
 from ...core.graph import record
-from ..ir import Buffer, View, leaves, tree_map
+from ...core.trees import leaves, tree_map
+from ..ir import Buffer, View
 
 Maker = Callable[[list[Tensor], dict[Any, Tensor]], Tensor]  # takes the arguments, and what is made so far in this call
 

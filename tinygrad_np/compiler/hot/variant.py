@@ -13,7 +13,8 @@ from ...core import Node
 from ...core.backward import BackwardPass
 from ...core.graph import nodes_below
 from ...core.modes import QUIET
-from ..ir import Buffer, Kind, View, leaves, tree_map
+from ...core.trees import leaves, tree_map
+from ..ir import Buffer, Kind, View
 from ..passes.memory import aligned, length_of
 from ..passes.split import numpy_seconds
 from ..runtime import threads

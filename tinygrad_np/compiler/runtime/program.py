@@ -13,7 +13,8 @@ import numpy as np
 
 from ...compat.hardware import get_num_threads
 from ...core.modes import QUIET
-from ..ir import Call, Fusion, Instruction, Kind, View, leaves, tree_map
+from ...core.trees import leaves, tree_map
+from ..ir import Call, Fusion, Instruction, Kind, View
 from ..llvm.builder import Source
 from ..llvm.lower import lower
 from ..passes.fuse import fuse

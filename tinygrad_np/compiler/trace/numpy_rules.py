@@ -11,7 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.dtypes import Values
-from ..ir import Instruction, View, leaves
+from ...core.trees import leaves
+from ..ir import Instruction, View
 from ..llvm.builder import BOOL
 from ..llvm.functions import FUNCTIONS, LARGEST_ANGLE, REDUCTIONS
 from .tape import Tape

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...core.dtypes import Values
+from ...core.trees import leaves, tree_map
 from ...random import Generator
-from ..ir import Buffer, Call, Instruction, Kind, View, leaves, tree_map
+from ..ir import Buffer, Call, Instruction, Kind, View
 from . import numpy_rules
 from .tape import MAX_INSTRUCTIONS, Tape, Untraceable
 

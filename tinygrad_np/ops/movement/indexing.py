@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core import Op, TensorBase, apply, run, wrap
+from ...core import Op, TensorBase, apply, is_eager, run, wrap
 from ...core.accumulate import SliceGrad
 from ...core.arrays import take_from
 from ..arguments import axis, public, refuse
@@ -52,7 +52,8 @@ def _index_part(part: Any) -> Any:
         raise IndexError(
             f"indices must be integers, slices, None, ... or integer or bool tensors, not {part._array.dtype}"
         )
-    return operator.index(part) if part._array.ndim == 0 and part._array.dtype != bool else part
+    is_number = part._array.ndim == 0 and part._array.dtype != bool and is_eager(part._array)  # not under `vmap`
+    return operator.index(part) if is_number else part
 
 
 def _dims_used(part: Any) -> int:

@@ -9,6 +9,7 @@ from ...core import Op, apply, is_tensor, run, state
 from ...core.accumulate import add_at
 from ...core.arrays import add_into
 from ..arguments import axis, operand, public, require_same_dtype, variant
+from ..creation import made_from
 from ..inplace import assign, fitted, is_recorded, put, setitem, update
 from .indexing import Key, as_vector, check_indices, getitem, key_along, split_key
 
@@ -130,7 +131,7 @@ def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumul
 @public
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """A copy with out[indices] = values. With `accumulate` it adds them, each time that an index repeats."""
-    return index_put_(input.clone(), indices, values, accumulate)
+    return index_put_(made_from([*indices, values], input.clone()), indices, values, accumulate)
 
 
 scatter = variant("scatter", _scatter, _copy_with, "For dim 0: out[index[i][j]][j] = src[i][j]. `src` may be a number.")
