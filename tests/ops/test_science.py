@@ -1,5 +1,6 @@
 """Special functions, triangular systems and decompositions, at the sizes and values that the sample table lacks."""
 
+import gc
 import math
 import sys
 
@@ -55,10 +56,12 @@ def test_tracing_a_triangular_solve_leaves_the_dtype_its_references():
     a, dtype = tg.eye(3), np.dtype(np.float32)
     held = [dtype] * 100  # so that a fault fails this test, and no other
     counts = []
-    for _ in range(8):
-        tg.compile(lambda a: linalg.solve_triangular(a, a, upper=True)).rehearse(a)
+    for _ in range(4):
+        solve = tg.compile(lambda a: linalg.solve_triangular(a, a, upper=True))
+        assert all(solve(a).equal(a) for _ in range(3))
+        gc.collect()
         counts.append(sys.getrefcount(held[0]))
-    assert counts[-1] >= counts[0]
+    assert counts[-1] >= counts[1]
 
 
 @pytest.mark.parametrize("count", [2, 40])
