@@ -90,3 +90,17 @@ def test_compiled_draws_are_the_eager_ones(make):
         tg.set_rng_state(state)
         found.append(tg.stack([function(double(0.5, step)) for step in range(1, 6)]))
     tg.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("make", [lambda a: D.Gamma(a, 1), lambda a: D.Beta(a, 2), D.Poisson, D.Exponential])
+def test_vmap_controls_the_randomness_of_draws(make):
+    def draw(a):
+        return make(a).sample((30,))
+
+    tg.manual_seed(0)
+    same, different = (tg.vmap(draw, randomness=mode)(double(3, 3)) for mode in ("same", "different"))
+    assert same[0].equal(same[1]) and not different[0].equal(different[1])
+    with pytest.raises(RuntimeError, match="random"):
+        tg.vmap(draw)(double(3, 3))
+    with pytest.raises(RuntimeError, match="check"):  # a RuntimeError in PyTorch too
+        tg.vmap(draw, randomness="same")(double(3, -3))
