@@ -11,7 +11,7 @@ from ..core import Array, Op, apply
 from ..ops.arguments import public
 from ..ops.elementwise.selection import masked
 from .checks import require_matrices
-from .threads import threads_for
+from .scipy_calls import numpy_function, threads_for
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -34,6 +34,7 @@ def _scale_and_square(x: Any) -> Any:
     return result
 
 
+@numpy_function
 def _exponential(x: Any) -> Any:
     if x.size and x.shape[-1] <= 12 and math.prod(x.shape[:-2]) >= 16:  # SciPy would pay a call for each matrix
         return _scale_and_square(x.astype(np.float64)).astype(x.dtype)
@@ -51,7 +52,7 @@ def _exponential_vjp(g: Array, x: Array) -> Array:
     return _matrix_exp(blocks.reshape(*batch, 2 * n, 2 * n))[..., :n, n:]
 
 
-_matrix_exp: Op = Op("linalg_matrix_exp", _exponential, x=_exponential_vjp)
+_matrix_exp: Op = Op("linalg_matrix_exp", lambda x: _exponential(x), x=_exponential_vjp)
 
 
 @public

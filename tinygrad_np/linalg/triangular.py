@@ -13,7 +13,7 @@ from ..core.blas import product
 from ..ops.arguments import public, require_same_dtype
 from ..ops.elementwise.selection import masked
 from .checks import lapack, require_finite, require_matrices
-from .threads import threads_for
+from .scipy_calls import numpy_function, threads_for
 
 if TYPE_CHECKING:
     from .._tensor import Tensor
@@ -27,7 +27,6 @@ def _rows(x: Array) -> Array:
 def _trsm(a: Any, b: Any, upper: bool, unit: bool) -> Any:
     from scipy.linalg import blas  # slow to import
 
-    a, b = np.asarray(a), np.asarray(b)  # if a stand-in refuses inside SciPy, the dtype loses a reference
     # BLAS reads by column, so it sees the transposes without a copy, and solves x.T @ a.T = b.T.
     as_is = a.flags.f_contiguous
     trsm = blas.strsm if a.dtype == np.float32 else blas.dtrsm
@@ -46,6 +45,7 @@ def _substitute(a: Any, b: Any, upper: bool, unit: bool) -> Any:
     return x
 
 
+@numpy_function
 def _triangular_solution(a: Any, b: Any, upper: bool, unit: bool) -> Any:
     batch, (size, columns) = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), b.shape[-2:]
     if not (a.size and b.size):
@@ -70,7 +70,9 @@ def _triangular_vjp(g: Array, a: Array, out: Array, upper: bool, unit: bool) -> 
     return [masked(_outer(-grad_b, out, a), lower.T if upper else lower), grad_b, None, None]
 
 
-triangular_solve: Op = Op("linalg_solve_triangular", _triangular_solution, joint=_triangular_vjp)
+triangular_solve: Op = Op(
+    "linalg_solve_triangular", lambda a, b, upper, unit: _triangular_solution(a, b, upper, unit), joint=_triangular_vjp
+)
 
 
 def _require_system(name: str, A: Tensor, B: Tensor) -> None:

@@ -7,21 +7,16 @@ IN_SCIPY = {"Tensor.to_sparse-0", "Tensor.to_dense-1"}  # not compiled either
 
 # Each function that is replayed as it is, with the ops that may call it. A method goes by its bare name.
 NUMPY_CALLS = {
-    "<lambda>": "cholesky_solve logdet nonzero slogdet where",
-    "_cholesky_solve_vjp": "cholesky_solve",
-    "_cholesky_vjp": "linalg.cholesky",
+    "<lambda>": "logdet nonzero slogdet where",
     "_count_evenly": "histc",
     "_even_edges": "histogram",
     "_exponential": "linalg.matrix_exp matrix_exp",
-    "_exponential_vjp": "linalg.matrix_exp matrix_exp",
     "_insertion_points": "multinomial searchsorted",
     "_mark": "F.one_hot",
     "_power": "__ipow__ __pow__ __rpow__ pow",
-    "_qr_vjp": "linalg.qr",
     "_repeated_range": "repeat_interleave",
     "_strided": "as_strided",
-    "_triangular_solution": "linalg.solve_triangular",
-    "_triangular_vjp": "linalg.solve_triangular",
+    "_triangular_solution": "cholesky_solve linalg.cholesky linalg.qr linalg.solve_triangular",
     "_truncated_quotient": "div",
     "_windows": "unfold",
     "_zeta": "polygamma",
@@ -63,8 +58,7 @@ NUMPY_CALLS = {
     "log10": "log10",
     "log2": "log2",
     "logical_xor": "logical_xor",
-    "matmul": "F.linear cholesky_solve linalg.solve_triangular matmul nn.GRU nn.GRUCell nn.LSTM nn.LSTMCell "
-    "nn.MultiheadAttention nn.RNN nn.RNNCell",
+    "matmul": "F.linear matmul nn.GRU nn.GRUCell nn.LSTM nn.LSTMCell nn.MultiheadAttention nn.RNN nn.RNNCell",
     "nan_to_num": "addmm nan_to_num nan_to_num_",
     "nextafter": "nextafter",
     "partition": "median",
