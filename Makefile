@@ -55,5 +55,5 @@ $(VENV)/.torch: $(VENV)/.installed
 	touch $@
 
 $(VENV)/.jax: $(VENV)/.installed
-	$(BIN)/python -m pip install -q jax
+	$(BIN)/python -m pip install -q jax autograd
 	touch $@

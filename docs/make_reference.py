@@ -9,8 +9,8 @@ from pathlib import Path
 import tinygrad_np
 
 PAGE = Path(__file__).with_name("reference.md")
-MODULES = """linalg special sparse autograd autograd.functional func nn nn.functional nn.init nn.utils nn.utils.rnn optim
-optim.lr_scheduler utils.data serialization distributions testing viz train mlp datasets
+MODULES = """linalg special sparse autograd autograd.functional func nn nn.functional nn.init nn.utils nn.utils.rnn
+optim optim.lr_scheduler utils.data serialization distributions testing viz train mlp datasets
 vision.datasets vision.transforms vision.utils vision.io""".split()
 WITH_METHODS = ["nn.Module", "optim.Optimizer", "distributions.Distribution", "Generator"]
 BOILERPLATE = ["cuda", "accelerator", "mps", "amp", "backends.cudnn", "backends.mps"]

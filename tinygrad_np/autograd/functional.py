@@ -42,7 +42,8 @@ def jacobian_blocks(
     options: Any = {"retain_graph": True, "create_graph": create_graph, "materialize_grads": not strict}
     if vectorize and _is_batchable(output):
         count, flat = output.numel(), output.reshape(-1)
-        widest = max(math.prod(each.shape) for each in [*inputs, *nodes_below([flat._node])])  # type: ignore[list-item]
+        shapes = [each.shape for each in nodes_below([flat._node or flat])] + [tuple(each.shape) for each in inputs]
+        widest = max(map(math.prod, shapes))
         parts = [
             grad(flat[rows], inputs, eye(rows.stop - rows.start, dtype=flat.dtype), is_grads_batched=True, **options)
             for rows in chunks_of(count, widest, BATCH_ELEMENTS)

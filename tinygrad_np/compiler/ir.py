@@ -44,7 +44,10 @@ class View(NamedTuple):
     strides: Shape
     dtype: np.dtype[Any]
 
-    is_atom = True  # type: ignore[misc]
+    @property
+    def is_atom(self) -> bool:
+        """To `tree_map`."""
+        return True
 
     @classmethod
     def fresh(cls, shape: Shape, dtype: np.dtype[Any]) -> View:

@@ -2,7 +2,7 @@
 
     ndarrays      in the eager path
     Tensors       in a rule under `create_graph`, which makes the gradient differentiable
-    stand-ins     while the compiler traces it. They pass for ndarrays, even with `isinstance`.
+    stand-ins     while the compiler traces it, or `vmap` batches it. They pass for ndarrays, even with `isinstance`.
 
 Operators, ufuncs and calls of other Ops work on all three. Two things need care:
 
@@ -18,6 +18,7 @@ from numpy import ndarray
 
 Array: TypeAlias = Any  # any of the three
 Kernel = Callable[..., Any]
+HELD_TYPES: set[type] = {ndarray}  # what a tensor can hold: also the batches of `vmap`, once that is imported
 
 
 class Frozen:
@@ -27,3 +28,8 @@ class Frozen:
 def is_eager(x: Array) -> bool:
     """True for a real ndarray, and False for a Tensor, a stand-in or a number."""
     return type(x) is ndarray
+
+
+def in_numpy(x: Array) -> bool:
+    """Whether NumPy's loops will do the work: for an ndarray, or a batch of them."""
+    return type(x) in HELD_TYPES

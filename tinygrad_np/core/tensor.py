@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .dispatch import HELD_TYPES
+
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from .graph import Node
     from .views import ViewInfo
 
-HELD_TYPES: set[type] = {np.ndarray}  # and the batches of `vmap`, once that is imported
 _allocate = object.__new__
 _tensor_class: type[Tensor]
 

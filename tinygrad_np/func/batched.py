@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..core.tensor import HELD_TYPES
+from ..core.dispatch import HELD_TYPES
 from ..core.trees import leaves, tree_map, with_leaves
 
 # By the name of a NumPy call: rule(level, function, *args, **kwargs) gives the whole batch, or NotImplemented.
@@ -35,12 +35,17 @@ class Level:
         return np.broadcast_to(x, (self.size, *x.shape))
 
 
-def top_level(tree: Any) -> Level | None:
+def top_level(tree: Iterable[Any]) -> Level | None:
     """The innermost level of the arrays in `tree`."""
-    levels = [each.level for each in leaves(tree) if type(each) is Batched]
-    if not all(each.depth for each in levels):
-        raise RuntimeError("a batched tensor has escaped from vmap: return it from the function, and don't store it")
-    return max(levels, key=operator.attrgetter("depth"), default=None)
+    top, items = None, list(tree)
+    for item in items:  # which grows
+        if type(item) is Batched:
+            if not item.level.depth:
+                raise RuntimeError("a batched tensor has escaped from vmap: return it, and don't store it")
+            top = item.level if top is None or item.level.depth > top.depth else top
+        elif type(item) in (tuple, list):
+            items += item
+    return top
 
 
 def _memory(x: Any) -> Any:
@@ -80,16 +85,16 @@ def one_by_one(level: Level, function: Callable[..., Any], args: Any, kwargs: An
 
 
 def _dispatch(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    level: Any = top_level((args, kwargs))
+    level: Any = top_level((*args, *kwargs.values()))
     batch = RULES[name](level, function, *args, **kwargs) if name in RULES else NotImplemented
     if batch is NotImplemented:
         return one_by_one(level, function, args, kwargs)
     if "out" in kwargs or batch is None:
         return kwargs.get("out")
-    first = args[0]
-    is_view = level.holds(first) and not isinstance(batch, tuple) and _owner(batch) is _owner(first)
-    base = (first if first.base is None else first.base) if is_view else None
-    return tree_map(lambda each: Batched(each, level, base), batch)
+    if isinstance(batch, tuple):
+        return tree_map(lambda each: Batched(each, level), batch)
+    is_view = _memory(batch).base is not None and level.holds(first := args[0]) and _owner(batch) is _owner(first)
+    return Batched(batch, level, (first if first.base is None else first.base) if is_view else None)
 
 
 def _owner(x: Any) -> Any:

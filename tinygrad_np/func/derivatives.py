@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._tensor import Tensor
+from ..autograd.function import Function as CustomFunction
 from ..autograd.function import linear_backward
-from ..core import differentiate, is_tensor, state
+from ..core import Op, differentiate, is_tensor, state
 from ..core.graph import nodes_below
 from ..core.modes import enable_grad
 from ..core.trees import leaves, tree_map, with_leaves
@@ -18,6 +22,7 @@ from .mapping import vmap
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
+_APPLY = CustomFunction.apply.__code__  # which records its forward by itself
 
 
 def _variable(x: Any) -> Tensor:
@@ -28,11 +33,14 @@ def _variable(x: Any) -> Tensor:
     return x[...] if x.requires_grad and state.grad_enabled else x.detach().requires_grad_()
 
 
+def _targets_below(roots: list[Any]) -> set[Any]:
+    return {node.inputs[at] for node in nodes_below(roots) for at in node.plan.edges}.union(roots)
+
+
 def _reach_outside(tensors: Sequence[Any], variables: Sequence[Tensor]) -> bool:
     """Whether anything but the `variables` needs a gradient from `tensors`: an outer transform, or a parameter."""
     roots = [each._node or each for each in tensors if is_tensor(each) and each.requires_grad]
-    found = {each for node in nodes_below(roots) for each in node.sources}.union(roots)
-    return any(map(is_tensor, found.difference(variables)))
+    return any(map(is_tensor, _targets_below(roots).difference(variables)))
 
 
 def _structure(tree: Any) -> Any:
@@ -50,7 +58,10 @@ def _in_order_of(model: Any, tree: Any, name: str) -> list[Tensor]:
 
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
     """func(*primals), and a function from cotangents to their product with the Jacobian; then `aux` if there is one."""
-    return _vjp(func, primals, has_aux, [])
+    result = _vjp(func, primals, has_aux, [])
+    if wrong := [each.dtype for each in leaves(result[0]) if not each.is_floating_point()]:
+        raise RuntimeError(f"reverse mode needs floating-point outputs, got {wrong[0]}")
+    return result
 
 
 def _vjp(func: Function, primals: Any, has_aux: bool, own: list[Tensor]) -> Any:
@@ -62,8 +73,8 @@ def _vjp(func: Function, primals: Any, has_aux: bool, own: list[Tensor]) -> Any:
         raise RuntimeError("with has_aux=True, the function must return a tuple (output, aux)")
     output, *aux = result if has_aux else [result]
     inputs, outputs = list(leaves(variables)), list(leaves(output))
-    if not outputs or not all(is_tensor(each) and each.is_floating_point() for each in outputs):
-        raise RuntimeError(f"the function must return floating-point tensors, got {_structure(output)}")
+    if not outputs or not all(map(is_tensor, outputs)):
+        raise RuntimeError(f"the function must return tensors, got {_structure(output)}")
     own += inputs
     is_nested = is_recording and _reach_outside(outputs, own)
 
@@ -85,20 +96,41 @@ def _vjp(func: Function, primals: Any, has_aux: bool, own: list[Tensor]) -> Any:
     return let_out(output, is_nested), pull_back, *aux
 
 
-def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
-    """func(*primals), and the product of its Jacobian with `tangents`; then `aux` if there is one.
+def _refusing_no_grad(func: Function, *variables: Any) -> Any:
+    """PyTorch's forward mode goes on under `no_grad`. Ours needs the graph, so it would give other numbers."""
+    targets, top = {each._node or each for each in leaves(variables)}, sys._getframe()
 
-    A vjp is linear in its cotangents, so its own vjp is the jvp.
-    """
+    def check(op: Op, args: tuple[Any, ...], result: Tensor) -> None:
+        if state.grad_enabled or not (result.is_floating_point() and (op.rules or op.joint)):
+            return
+        roots = [each._node or each for each in args if is_tensor(each) and each.requires_grad]
+        frames = itertools.takewhile(lambda each: each is not top, (frame for frame, _ in traceback.walk_stack(None)))
+        if targets & _targets_below(roots) and not any(frame.f_code is _APPLY for frame in frames):
+            raise NotImplementedError(f"forward mode can't follow {op.name} under no_grad; detach() its input instead")
+
+    before, state.listeners = state.listeners, (*state.listeners, check)
+    try:
+        return func(*variables)
+    finally:
+        state.listeners = before
+
+
+def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
+    """func(*primals), and the product of its Jacobian with `tangents`; then `aux` if there is one."""
     if not isinstance(primals, tuple):
         raise RuntimeError(f"jvp(f, primals, tangents): expected primals to be a tuple, got {type(primals).__name__}")
     tangents = with_leaves(primals, _in_order_of(primals, tangents, "tangents"))
     own: list[Tensor] = []
-    output, pull_back, *aux = _vjp(func, primals, has_aux, own)
-    cotangents = tree_map(lambda each: ones(each.shape, dtype=each.dtype), output)
+    output, pull_back, *aux = _vjp(functools.partial(_refusing_no_grad, func), primals, has_aux, own)
+    return output, _transposed(pull_back, output, own, strict)(tangents), *aux
+
+
+def _transposed(pull_back: Function, output: Any, own: list[Tensor], strict: bool = False) -> Function:
+    """A vjp is linear in its cotangents, so its own vjp is the jvp."""
+    cotangents = tree_map(lambda x: ones(x.shape, dtype=x.dtype if x.is_floating_point() else None), output)
     with linear_backward():
         _, push_forward = _vjp(functools.partial(pull_back, create_graph=True), (cotangents,), False, own)
-    return output, *push_forward(tangents, _strict=strict), *aux
+    return lambda tangents: push_forward(tangents, _strict=strict)[0]
 
 
 def _chosen(func: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: Any) -> tuple[Function, tuple[Any, ...]]:
@@ -115,6 +147,10 @@ def _chosen(func: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: Any
     return partial, tuple(args[at] for at in places)
 
 
+def _as_given(values: tuple[Any, ...], argnums: Argnums) -> Any:
+    return values if isinstance(argnums, tuple) else values[0]
+
+
 def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that gives the gradient of `func`, and its result."""
 
@@ -125,7 +161,7 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
         if not is_tensor(value) or value.ndim:
             raise RuntimeError(f"grad needs a scalar Tensor from the function, got {_structure(value)}; see jacrev")
         grads = pull_back(ones((), dtype=value.dtype), retain_graph=value.requires_grad)
-        return grads if isinstance(argnums, tuple) else grads[0], (value, *aux) if has_aux else value
+        return _as_given(grads, argnums), (value, *aux) if has_aux else value
 
     return both
 
@@ -142,19 +178,36 @@ def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
     return gradient
 
 
+def _count(tree: Any) -> int:
+    return sum(each.numel() for each in leaves(tree))
+
+
 def _basis(tree: Any) -> Any:
     """A batch of trees like this one, each with a single 1."""
-    tensors = list(map(_variable, leaves(tree)))
-    sizes = [each.numel() for each in tensors]
-    columns = eye(max(sum(sizes), 1), sum(sizes), dtype=tensors[0].dtype).split(sizes, 1)
+    tensors, count = list(leaves(tree)), _count(tree)
+    whole = eye(max(count, 1), count, dtype=tensors[0].dtype)
+    columns = whole.split([each.numel() for each in tensors], 1) if tensors[1:] else [whole]
     return with_leaves(tree, (part.reshape(len(part), *x.shape).to(x.dtype) for part, x in zip(columns, tensors)))
 
 
 def _blocks(batch: Tensor, tree: Any, dim: int) -> list[Tensor]:
     """Splits the first or last `dim`, which ran over a `_basis` of `tree`, into a block with each leaf's shape."""
     shapes = [each.shape for each in leaves(tree)]
-    parts = batch.narrow(dim, 0, sum(sizes := list(map(math.prod, shapes)))).split(sizes, dim)
+    sizes = list(map(math.prod, shapes))
+    parts = [batch] if sizes == [batch.shape[dim]] else batch.narrow(dim, 0, sum(sizes)).split(sizes, dim)
     return [x.reshape(x.shape[:-1] + shape if dim else shape + x.shape[1:]) for x, shape in zip(parts, shapes)]
+
+
+def _by_rows(output: Any, pull_back: Function, inputs: Any, chunk_size: int | None = None) -> Any:
+    if is_tensor(output) and not output.ndim:
+        return with_leaves(inputs, leaves(pull_back(ones((), dtype=output.dtype))))
+    rows = vmap(pull_back, chunk_size=chunk_size)(_basis(output))
+    blocks = zip(*(_blocks(each, output, 0) for each in leaves(rows)))
+    return with_leaves(output, (with_leaves(inputs, each) for each in blocks))
+
+
+def _from_columns(columns: Any, inputs: Any) -> Any:
+    return tree_map(lambda each: with_leaves(inputs, _blocks(each.movedim(0, -1), inputs, -1)), columns)
 
 
 def jacrev(func: Function, argnums: Argnums = 0, *, has_aux: bool = False, chunk_size: int | None = None) -> Function:
@@ -164,10 +217,7 @@ def jacrev(func: Function, argnums: Argnums = 0, *, has_aux: bool = False, chunk
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         partial, primals = _chosen(func, argnums, args, kwargs)
         output, pull_back, *aux = vjp(partial, *primals, has_aux=has_aux)
-        rows = vmap(pull_back, chunk_size=chunk_size)(_basis(output))
-        blocks = zip(*(_blocks(each, output, 0) for each in leaves(rows)))
-        inputs = primals if isinstance(argnums, tuple) else primals[0]
-        result = with_leaves(output, (with_leaves(inputs, each) for each in blocks))
+        result = _by_rows(output, pull_back, _as_given(primals, argnums), chunk_size)
         return (result, *aux) if has_aux else result
 
     return jacobian
@@ -179,16 +229,9 @@ def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False, *, rando
     @functools.wraps(func, updated=())
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         partial, primals = _chosen(func, argnums, args, kwargs)
-        inputs = primals if isinstance(argnums, tuple) else primals[0]
-
-        def blocks(columns: Tensor) -> Any:
-            return with_leaves(inputs, _blocks(columns.movedim(0, -1), primals, -1))
-
-        def column(tangents: Any) -> Any:
-            return jvp(partial, primals, tangents, has_aux=has_aux)[1:]
-
-        columns, *aux = vmap(column, randomness=randomness)(_basis(primals))
-        result = tree_map(blocks, columns)
+        column = vmap(lambda tangents: jvp(partial, primals, tangents, has_aux=has_aux)[1:], randomness=randomness)
+        columns, *aux = column(_basis(tree_map(_variable, primals)))
+        result = _from_columns(columns, _as_given(primals, argnums))
         return (result, tree_map(lambda each: each[0], *aux)) if has_aux else result
 
     return jacobian
@@ -196,4 +239,14 @@ def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False, *, rando
 
 def hessian(func: Function, argnums: Argnums = 0) -> Function:
     """A function that gives the second derivatives of `func`."""
-    return jacfwd(jacrev(func, argnums), argnums)
+
+    @functools.wraps(func, updated=())
+    def second(*args: Any, **kwargs: Any) -> Any:
+        partial, primals = _chosen(jacrev(func, argnums), argnums, args, kwargs)
+        own, inputs = list[Tensor](), _as_given(primals, argnums)
+        first, pull_back = _vjp(partial, primals, False, own)
+        if _count(first) <= _count(primals):  # forward mode would take one more pass
+            return _by_rows(first, pull_back, inputs)
+        return _from_columns(vmap(_transposed(pull_back, first, own))(_basis(primals)), inputs)
+
+    return second

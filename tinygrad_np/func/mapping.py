@@ -34,7 +34,7 @@ class _Map:
             outputs = function(*map(self._sample, batches))
             results = tuple(wrap(self._batch(each._array)) for each in outputs)
         ends = self._ends(outputs) if state.grad_enabled else []
-        return _Mapped.apply((self, outputs, ends, results), *map(self._outside, ends)) if ends else results  # type: ignore[no-any-return]
+        return _Mapped.apply((self, outputs, ends, results), *map(self._outside, ends)) if ends else results
 
     def _sample(self, batch: Tensor) -> Tensor:
         sample = alias(Batched(batch._array, self.level, batch._array), batch._version_counter)
@@ -52,7 +52,8 @@ class _Map:
 
     def _ends(self, outputs: Sequence[Tensor]) -> list[Any]:
         """The leaves and the older nodes at which the graph inside ends."""
-        stack, seen = [each._node or each for each in outputs if each.requires_grad], {}
+        stack: list[Any] = [each._node or each for each in outputs if each.requires_grad]
+        seen: dict[Any, None] = {}
         while stack:
             if (target := stack.pop()) not in seen:
                 seen[target] = None

@@ -13,6 +13,7 @@ from ..core.blas import product
 from .batched import RULES, Level
 
 Function = Callable[..., Any]
+_BASIC = {int, slice, type(None), type(...)}
 
 
 def _rule(names: str) -> Callable[[Function], Function]:
@@ -59,7 +60,7 @@ def _elementwise(level: Level, function: Function, *args: Any, **kwargs: Any) ->
     return function(*[_aligned(level, each, ndim) for each in args], **kwargs)
 
 
-@_rule("astype copy view round fill nan_to_num cholesky inv det slogdet eigh eigvalsh svd qr tril triu")
+@_rule("astype copy view round fill nan_to_num cholesky inv det slogdet eigh eigvalsh svd qr _exponential tril triu")
 def _same_call(level: Level, function: Function, x: Any, *args: Any, **kwargs: Any) -> Any:
     """Those that work on each element, or on the last two dims."""
     is_plain = level.holds(x) and not any(map(level.holds, (*args, *kwargs.values())))
@@ -67,23 +68,33 @@ def _same_call(level: Level, function: Function, x: Any, *args: Any, **kwargs: A
     return function(x.batch, *args, **kwargs) if is_plain and is_batch else NotImplemented
 
 
+@_rule("solve _triangular_solution")
+def _system(level: Level, function: Function, a: Any, b: Any, *args: Any) -> Any:
+    ndim = max(a.ndim, b.ndim)
+    return function(_aligned(level, a, ndim), _aligned(level, b, ndim), *args) if b.ndim > 1 else NotImplemented
+
+
 @_rule("empty_like zeros_like ones_like")
 def _like(level: Level, function: Function, x: Any, *args: Any, shape: Any = None, **kwargs: Any) -> Any:
     return function(x.batch, *args, shape=(level.size, *(x.shape if shape is None else shape)), **kwargs)
 
 
-def _along(names: str, default: int | None) -> None:
+def _along(names: str, default: int | None, flattens: bool = False) -> None:
     @_rule(names)
     def rule(level: Level, function: Function, x: Any, axis: Any = default, *args: Any, **kwargs: Any) -> Any:
-        if not level.holds(x) or "out" in kwargs or (axis is None and names.startswith("argmax")):
+        if not level.holds(x) or "out" in kwargs or (axis is None and names == "squeeze"):
             return NotImplemented
+        if axis is None and flattens:
+            whole = function(x.reshape(-1).batch, 1, *args, **kwargs)
+            return whole.reshape(level.size, *[1] * x.ndim) if kwargs.get("keepdims") else whole
         return function(x.batch, _shifted(axis, x.ndim), *args, **kwargs)
 
 
 _along("sum prod mean max min any all flip", None)
 _along("reduce accumulate", 0)
 _along("argsort sort", -1)
-_along("argmax argmin cumsum cumprod squeeze", None)  # to these, None doesn't mean a tuple of all dims
+_along("argmax argmin cumsum cumprod", None, flattens=True)
+_along("squeeze", None)
 
 
 @_rule("count_nonzero")
@@ -134,12 +145,17 @@ def _matmul(level: Level, function: Function, x: Any, y: Any, out: Any = None) -
     y = _shared(level, y) if level.holds(x) else y
     left, right = (_aligned(level, each, max(x.ndim, y.ndim)) for each in (x, y))
     if x.shape[-1] == y.shape[-2] == 1:  # outer products, as in the gradient of a weight for each sample
-        result = left * right
+        # NumPy leaves a product with one term to a slow loop. With a second term of zeros, BLAS is 4x as fast as `*`.
+        is_large = min(x.shape[-2], y.shape[-1]) >= 32
+        padded = (np.concatenate([each, np.zeros_like(each)], axis) for each, axis in ((left, -1), (right, -2)))
+        result = product(*padded) if is_large else left * right
     elif y.ndim == 2 and not level.holds(y):  # one product for all the rows of the batch
         rows = left.reshape(math.prod(left.shape[:-1]), left.shape[-1])
         result = product(rows, y).reshape(*left.shape[:-1], y.shape[1])
     elif y.shape[1:] == (1,) and x.ndim == 2 and not level.holds(x):
         result = product(right[..., 0], x.T)[..., None]
+    elif out is not None and not dropped:
+        return product(left, right, _target(level, out))
     else:
         result = product(left, right)
     if out is not None:
@@ -149,8 +165,10 @@ def _matmul(level: Level, function: Function, x: Any, y: Any, out: Any = None) -
 
 def _batched_key(level: Level, x: Any, key: Any) -> tuple[Any, Any, Any]:
     """A key for the batch of `x`, and the dims to move in what it picks, from where they are to where they belong."""
-    parts = []
-    for part in key if type(key) is tuple else (key,):
+    given, parts = key if type(key) is tuple else (key,), list[Any]()
+    if _BASIC.issuperset(map(type, given)):
+        return (slice(None), *given), (), ()
+    for part in given:
         is_mask = isinstance(part, np.ndarray) and part.dtype == bool
         if type(part) in (list, bool) or (is_mask and (type(part) is not np.ndarray or not part.ndim)):
             raise TypeError("the shape that this key picks may differ between samples")
@@ -163,7 +181,7 @@ def _batched_key(level: Level, x: Any, key: Any) -> tuple[Any, Any, Any]:
         return (slice(None), *parts), (), ()
     # With an index array in front, NumPy puts the picked dims first.
     skipped = x.ndim - sum(part is not None and part is not ... for part in parts)
-    before = sum(skipped if part is ... else 1 for part in parts[: picking[0]]) * are_adjacent
+    before = picking[0] + (skipped - 1) * any(part is ... for part in parts[: picking[0]]) if are_adjacent else 0
     samples = np.arange(level.size).reshape(-1, *[1] * ndim)
     key = (samples, *(_aligned(level, part, ndim) for part in parts))
     return (key, range(1, ndim + 1), range(1 + before, 1 + before + ndim)) if before else (key, (), ())
@@ -178,7 +196,13 @@ def _getitem(level: Level, function: Function, x: Any, key: Any) -> Any:
 
 @_rule("setitem at")
 def _setitem(level: Level, function: Function, x: Any, key: Any, value: Any) -> Any:
-    batch, (key, source, _) = _target(level, x), _batched_key(level, x, key)
+    batch = _target(level, x)
+    is_flat = x.ndim == _ndim(key) == 1 and level.holds(key) and key.dtype == np.int64 and batch.flags.c_contiguous
+    if is_flat and key.size and (key.view(np.uint64).max() < len(x)):  # one index is ten times as fast as two
+        places = key.batch + np.arange(level.size)[:, None] * len(x)
+        values = level.batch_of(np.broadcast_to(value, key.shape))
+        return function(batch.reshape(-1), places.reshape(-1), values.reshape(-1))
+    key, source, _ = _batched_key(level, x, key)
     if source:
         return NotImplemented
     if level.holds(value):
@@ -193,4 +217,6 @@ def _take(level: Level, function: Function, x: Any, indices: Any, axis: int | No
         return NotImplemented
     if axis is None:
         x, axis = x.reshape(-1), 0
+    if not level.holds(indices):
+        return x.batch.take(indices, axis % x.ndim + 1, mode=mode)
     return _getitem(level, function, x, (*[slice(None)] * (axis % x.ndim), indices))

@@ -73,6 +73,9 @@ class _Runner:
         level, draw = levels[-1], functools.partial(self._draw, levels[:-1], kernel, generator)
         if level.randomness == "error":
             raise RuntimeError("vmap: called random operation while in randomness error mode: pass randomness=")
+        if level.randomness == "different" and not any(getattr(each, "ndim", 0) or level.holds(each) for each in args):
+            at = list(map(type, args)).index(tuple)  # of the shape
+            return Batched(draw(*args[:at], (level.size, *args[at]), *args[at + 1 :]), level)
         if level.randomness == "different":
             return one_by_one(level, draw, args, {})
         if any(map(level.holds, leaves(args))):

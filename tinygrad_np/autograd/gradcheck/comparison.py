@@ -84,7 +84,8 @@ def _estimator(call: Callable[[], Any], outputs: Iterable[int], evaluate: Callab
 
     def estimate(x: Values) -> Values:
         with contextlib.suppress(Exception):
-            jacobian, direction = recording.central_differences(x, eps), np.random.default_rng(0).normal(size=x.shape)
+            jacobian = recording.central_differences(x, eps)
+            direction = np.asarray(np.random.default_rng(0).normal(size=x.shape))
             along = directional_difference(evaluate, x, direction, eps * max(float(np.linalg.norm(direction)), 1))
             if np.allclose(np.tensordot(jacobian, direction, x.ndim), along, 1e-6, 1e-7):
                 return jacobian

@@ -14,6 +14,7 @@ import numpy as np
 from ...core import is_eager
 from ...core.arrays import Shape, as_contiguous, chunks_of, row_major_copy, sum_over
 from ...core.blas import product
+from ...core.dispatch import in_numpy
 
 
 class Geometry(NamedTuple):
@@ -73,7 +74,7 @@ def conv_grad_input(grad_y: Any, weight: Any, bias: Any, conv: Geometry) -> Any:
         return _mix_channels(weight.reshape(weight.shape[:2]).T, grad_y, bias)
     grad_x = np.empty((len(grad_y), weight.shape[1] * conv.groups, *conv.input_size), grad_y.dtype, like=grad_y)
     bands = _band_count(grad_y, grad_x.shape[1], len(weight), conv)
-    if not is_eager(grad_y) and max(conv.stride) == 1:  # a band for each tap puts every shift before the product
+    if not in_numpy(grad_y) and max(conv.stride) == 1:  # a band for each tap puts every shift before the product
         bands = math.prod(conv.kernel)
     filters = _filters(weight, bands, conv)
     for chunk, grid in _grids(grad_x, len(weight), bands, conv):
@@ -252,7 +253,7 @@ def _band_count(like: Any, channels: int, filters: int, conv: Geometry) -> int:
     """A band for each row of the kernel where that moves less memory, which makes a depthwise layer 3x as fast."""
     rows, taps = conv.kernel[0], math.prod(conv.kernel)
     is_less = taps // rows * channels + rows * filters < taps * channels + filters
-    return rows if is_eager(like) and conv.stride[0] == 1 and is_less else 1  # compiled code never makes the columns
+    return rows if in_numpy(like) and conv.stride[0] == 1 and is_less else 1  # compiled code never makes the columns
 
 
 def _grids(x: Any, filters: int, bands: int, conv: Geometry) -> Iterator[tuple[slice, _Grid]]:

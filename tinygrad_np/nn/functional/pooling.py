@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import Op, apply, is_eager, run, state, wrap
+from ...core import Op, apply, run, state, wrap
 from ...core.arrays import CACHE_ELEMENTS, Shape, chunks_of
+from ...core.dispatch import in_numpy
 from ...ops.arguments import cast, require_floating, variant
 from .resampling import LinearMap, adaptive_average, adaptive_windows, pad_with, resample, spatially_named
 from .spatial import Sizes, per_dim, repeated, spatial_size
@@ -107,14 +108,14 @@ def _max_and_argmax(x: Any, windows: Any, settings: Settings, locate: bool) -> t
     """Each window's largest value, or NaN. With `locate`, also where it first occurs in the flattened `x`."""
     (taps, *size), dims = _window_table(windows, settings).shape, len(settings)
     planes = x.reshape(-1, *x.shape[-dims:])
-    by_slices = not is_eager(x) and windows is _sliding_windows and taps <= _MOST_SLICES and x.dtype.kind == "f"
+    by_slices = not in_numpy(x) and windows is _sliding_windows and taps <= _MOST_SLICES and x.dtype.kind == "f"
     out = np.empty_like(x, order="C", shape=(len(planes), *size))
     indices = np.empty_like(out, np.int64) if locate else None
     for chunk, stacks, ranks, end in (_taps_by_slices if by_slices else _taps_by_table)(planes, windows, settings):
         maxima = _maximum(stacks)
         out[chunk] = maxima.reshape(-1, *size)
         if indices is not None:
-            has_nan = not is_eager(x) or np.count_nonzero(np.isnan(maxima))
+            has_nan = not in_numpy(x) or np.isnan(maxima).any()
             wins = [(each == maxima) | (each != each) if has_nan else each == maxima for each in stacks]
             np.subtract(end, _maximum(map(operator.mul, wins, ranks)), out=indices[chunk].reshape(maxima.shape))
     shape = (*x.shape[:-dims], *size)
