@@ -89,7 +89,7 @@ class Classification(Objective):
         super().__init__(loss)
         self.settings: dict[str, Any] = {"labels": labels, "dtype": dtype}
         self.labels, self.units = np.fromiter(labels, dtype, len(labels)), output_units(network)
-        last = network[-1]
+        self.class_names, last = list(self.labels) if self.labels.dtype.kind in "mM" else labels, network[-1]
         if isinstance(last, nn.Softmax) and self.units == 1:
             raise ValueError('a softmax of one unit is always 1: use "sigmoid", or a unit for each class')
         # Cross-entropy is exact on logits, where probabilities would round to 0 and 1, so that last step is kept apart.
@@ -145,13 +145,13 @@ class Classification(Objective):
             values = values[:, self.labels.argsort()]
         return self.labels[self.classes(output, target)[0]], for_metric(values, self.gives_logits, kind)
 
-    def cross_entropy(self, output: Tensor, target: Tensor) -> Tensor:
+    def cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
         if self.gives_logits:
-            return super().cross_entropy(output, target)
+            return super().cross_entropy(output, target, reduction)
         shares = self.probabilities(output)
         if self.units == 1:
-            return F.binary_cross_entropy(shares[:, 1], target.type_as(output))
-        return F.cross_entropy(shares.log(), target)
+            return F.binary_cross_entropy(shares[:, 1], target.type_as(output), reduction=reduction)
+        return F.cross_entropy(shares.log(), target, reduction=reduction)
 
     def _as_regression(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         if self.units == 1:
@@ -162,11 +162,11 @@ class Classification(Objective):
             output = output.sigmoid() if self.units == 1 else output.softmax(1)
         return output, target
 
-    def mean_square_error(self, output: Tensor, target: Tensor) -> Tensor:
-        return super().mean_square_error(*self._as_regression(output, target))
+    def mean_square_error(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        return super().mean_square_error(*self._as_regression(output, target), reduction)
 
-    def mean_absolute_error(self, output: Tensor, target: Tensor) -> Tensor:
-        return super().mean_absolute_error(*self._as_regression(output, target))
+    def mean_absolute_error(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        return super().mean_absolute_error(*self._as_regression(output, target), reduction)
 
 
 Task = Classification | Regression

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
@@ -10,38 +11,38 @@ import numpy as np
 
 from .. import nn
 from ..autograd.models import float_dtype
-from ..core import is_tensor, wrap
+from ..core import is_tensor
+from ..core.dtypes import Values
 from ..ops.movement.shape import cat
 from ..utils.data import DataLoader, Dataset
 from ..utils.data.sampler import draw_seed
 from .arguments import as_count
-from .arrays import Rows, as_numbers, check_rows, row_taker
+from .arrays import Rows, as_numbers, check_rows
+from .inputs import as_inputs, batch_taker, each_input, named_inputs, row_count
 from .tables import Columns, column_names, known_columns
-
-_NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
+from .weights import as_weights
 
 
 class ArrayBatches:
-    """A DataLoader for two arrays, at about a microsecond a batch."""
+    """A DataLoader for arrays, at about a microsecond a batch. With `weights`, a batch has those as a third part."""
 
-    def __init__(self, x: Rows, y: Rows, batch_size: int, shuffle: bool) -> None:
-        self.x, self.y, self.batch_size, self.shuffle = x, y, batch_size, shuffle
+    def __init__(self, x: Rows, y: Rows, batch_size: int, shuffle: bool, weights: Values | None = None) -> None:
+        self.x, self.y, self.batch_size, self.shuffle, self.weights = x, y, batch_size, shuffle, weights
 
     def __len__(self) -> int:
-        return -(-int(self.x.shape[0]) // self.batch_size)
+        return -(-int(self.y.shape[0]) // self.batch_size)
 
     def __iter__(self) -> Iterator[Any]:
-        count, size, take_x, take_y = self.x.shape[0], self.batch_size, row_taker(self.x), row_taker(self.y)
+        count, size, take_x, take_y = self.y.shape[0], self.batch_size, batch_taker(self.x), batch_taker(self.y)
+        take_weights = None if self.weights is None else batch_taker(self.weights)
         order = np.random.default_rng(draw_seed(None)).permutation(count) if self.shuffle else np.arange(count)
         for start in range(0, count, size):
             rows = order[start : start + size]
-            yield wrap(take_x(rows, 0)), wrap(take_y(rows, 0))
+            yield (take_x(rows), take_y(rows), take_weights(rows)) if take_weights else (take_x(rows), take_y(rows))
 
-
-def as_inputs(model: nn.Module, x: Any, name: str, columns: list[str] | None) -> Rows:
-    """Floats take the model's dtype. Integers may be indices, so they stay, unless the first layer needs floats."""
-    first = next((each for each in model.modules() if not isinstance(each, nn.Sequential | nn.Flatten)), None)
-    return as_numbers(x, name, float_dtype(model), columns, keep_integers=not isinstance(first, _NEED_FLOATS))
+    def subset(self, rows: Values, shuffle: bool) -> ArrayBatches:
+        x, y = each_input(lambda each: each[rows], (self.x, self.y))
+        return ArrayBatches(x, y, self.batch_size, shuffle, None if self.weights is None else self.weights[rows])
 
 
 def _is_pair(data: Any) -> bool:
@@ -57,17 +58,30 @@ def columns_for(model: nn.Module, data: Any) -> Columns:
 
 
 def as_batches(
-    model: nn.Module, data: Any, columns: Columns, batch_size: int, shuffle: bool = False, prefix: str = ""
+    model: nn.Module,
+    data: Any,
+    columns: Columns,
+    batch_size: int,
+    shuffle: bool = False,
+    prefix: str = "",
+    weights: Any = None,
 ) -> Iterable[Any]:
     """`prefix` goes before "X" and "y" in errors."""
     batch_size = as_count("batch_size", batch_size)
     if _is_pair(data):
+        if prefix and len(data) == 3:
+            *data, weights = data
         if len(data) != 2:
-            raise ValueError(f"{prefix}data must be a pair (X, y), but it has {len(data)} parts")
+            hint = "; several inputs go in a tuple of their own, as in ((X1, X2), y)" * (len(data) > 2)
+            raise ValueError(f"{prefix}data must be a pair (X, y), but it has {len(data)} parts{hint}")
         x = as_inputs(model, data[0], f"{prefix}X", columns.x)
         y = as_numbers(data[1], f"{prefix}y", float_dtype(model), columns.y, keep_integers=True)
-        check_rows(x, y, prefix)
-        return ArrayBatches(x, y, batch_size, shuffle)
+        count = row_count(x, f"{prefix}X")
+        check_rows(next(iter(named_inputs(x, "X").values())), y, prefix)
+        weights = None if weights is None else as_weights(weights, f"{prefix}sample_weight", count)
+        return ArrayBatches(x, y, batch_size, shuffle, weights)
+    if weights is not None:
+        raise TypeError(f"sample_weight needs the data as a pair (X, y), got {type(data).__name__}")
     if isinstance(data, Dataset):
         return DataLoader(data, batch_size, shuffle=shuffle and not isinstance(data, Iterable))
     if hasattr(data, "shape") or not isinstance(data, Iterable):
@@ -86,6 +100,8 @@ def known_length(batches: Iterable[Any]) -> int:
 def pairs(batches: Iterable[Any]) -> Iterator[Any]:
     """One pass over `batches`, after a look at the first."""
     rest = iter(batches)
+    if isinstance(batches, ArrayBatches):
+        return rest
     first = next(rest, None)
     if first is None:
         raise ValueError("the data gave no batches; a generator lasts for one epoch only, so use a DataLoader")
@@ -100,7 +116,7 @@ def without_lone_row(batches: Iterator[Any]) -> Iterator[Any]:
     for batch in batches:
         held.append(batch)
         yield held.pop(0)
-    fields = list(zip(*held))
-    if len(held) == 2 and len(held[1][1]) == 1 and all(is_tensor(a) and a.shape[1:] == b.shape[1:] for a, b in fields):
-        held = [[cat(field) for field in fields]]
+    if len(held) == 2 and len(held[1][1]) == 1:
+        with contextlib.suppress(TypeError, RuntimeError):  # parts that aren't tensors, or were padded differently
+            held = [each_input(lambda *parts: cat(parts), *held)]
     yield from held

@@ -66,6 +66,7 @@ def capture(run: Run) -> Any:
         "scheduler": run.scheduler and run.scheduler.state_dict(),
         "kinds": _kinds(run),
         "columns": run.columns,
+        "options": run.options,
         "history": run.history,
         "seconds": run.history.seconds,
         "callbacks": {key: each.state_dict() for key, each in _callbacks(run).items()},
@@ -80,6 +81,18 @@ def _kinds(run: Run) -> str:
     return f"{type(run.optimizer).__name__} and {type(run.scheduler).__name__ if run.scheduler else 'no scheduler'}"
 
 
+def _check_options(path: Path, theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+    """Weights and clipping may change, but not be forgotten. Another split would validate on rows already learnt."""
+    for name, value in theirs.items():
+        if value is not None and ours.get(name) is None:
+            raise ValueError(f"{path} was trained with {name}, so pass that again to resume it")
+    if theirs and ours["validation_split"] and theirs["validation_split"] != ours["validation_split"]:
+        raise ValueError(
+            f"{path} was trained with the validation_split and seed {theirs['validation_split']}, "
+            f"but this run has {ours['validation_split']}"
+        )
+
+
 def resume(run: Run, path: Path) -> None:
     saved = load_versioned(path, FORMAT, VERSION, "ModelCheckpoint")
     if saved["kinds"] != _kinds(run):
@@ -87,6 +100,7 @@ def resume(run: Run, path: Path) -> None:
     for theirs, ours in zip(saved.get("columns", ()), run.columns):
         if theirs and ours and theirs != ours:
             raise ValueError(f"{path} was trained with the columns {theirs}, but this run has {ours}")
+    _check_options(path, saved.get("options", {}), run.options)
     copy.deepcopy(run.optimizer).load_state_dict(saved["optimizer"])  # fails, if it must, while nothing has changed
     for key, callback in _callbacks(run).items():  # before the model, since one may refuse
         if key in saved["callbacks"]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
+import numbers
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,23 +16,26 @@ import numpy as np
 from .. import nn
 from .._tensor import Tensor
 from ..compiler.hot import own_policy
-from ..core import wrap
 from ..core.modes import enable_grad, no_grad
+from ..nn.parameter import UninitializedParameter
 from ..ops.movement.shape import cat
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from . import checkpoint
 from .arguments import as_count, resolve
-from .arrays import row_taker
-from .batches import as_batches, as_inputs, columns_for, known_length, pairs, without_lone_row
+from .arrays import as_array
+from .batches import ArrayBatches, as_batches, columns_for, known_length, pairs, without_lone_row
 from .callbacks import Callback, ModelCheckpoint, ProgressBar, as_callbacks, log
 from .history import History, Path
+from .inputs import as_inputs, batch_taker, call, row_count, warn_of_scales
 from .objective import METRICS, Loss, Objective
 from .optimizers import optimizer_for, steps_each_batch
 from .recovery import NotFinite, fault_in
+from .split import split_rows, strata
 from .stepper import Stepper
 from .tables import Columns, known_columns, remember_columns
 from .tally import Metric, Metrics, Tally, add_metric, keyed
+from .weights import SAMPLES_ONLY, ClassWeights, Weighting
 
 
 class TrainingDiverged(FloatingPointError):
@@ -51,6 +55,11 @@ def fit(
     shuffle: bool = True,
     metrics: Metric | Iterable[Metric] | None = None,
     validation_data: Any = None,
+    validation_split: float | None = None,
+    validation_seed: int = 0,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    max_grad_norm: float | None = None,
     scheduler: LRScheduler | None = None,
     scheduler_interval: str | None = None,
     scheduler_metric: Metric | None = None,
@@ -63,23 +72,45 @@ def fit(
     `resume_from` is a file of ModelCheckpoint's, and its epochs count towards `epochs`.
     """
     hooks = as_callbacks(callbacks) + ([ProgressBar()] if use_progress_bar else [])
-    columns = columns_for(model, data)
+    columns, objective, scored = columns_for(model, data), _as_objective(loss), keyed(metrics)
+    if max_grad_norm is not None and not (isinstance(max_grad_norm, numbers.Real) and max_grad_norm > 0):
+        raise ValueError(f"max_grad_norm must be a number above 0, or None, got {max_grad_norm!r}")
+    batches, validation = as_batches(model, data, columns, batch_size, shuffle, weights=sample_weight), None
+    if validation_data is not None:
+        validation = as_batches(model, validation_data, columns, batch_size, prefix="validation ")
+    if validation_split:
+        if validation is not None or not isinstance(batches, ArrayBatches):
+            raise ValueError("validation_split needs the data as a pair (X, y), and no validation_data")
+        groups = strata(as_array(batches.y, "y"), objective, class_weight is not None or "accuracy" in scored)
+        kept, held = split_rows(groups, validation_split, as_count("validation_seed", validation_seed, 0))
+        batches, validation = batches.subset(kept, shuffle), batches.subset(held, False)
+    if isinstance(batches, Iterator) and (class_weight is not None or _is_lazy(model)):
+        batches = list(batches)  # they are looked at before training
+    if _is_lazy(model):
+        _first_output(model, batches)
     run = Run(
         model,
-        _as_objective(loss),
+        objective,
         columns,
-        as_batches(model, data, columns, batch_size, shuffle),
-        None
-        if validation_data is None
-        else as_batches(model, validation_data, columns, batch_size, prefix="validation "),
+        batches,
+        validation,
         as_count("epochs", epochs, 0),
-        keyed(metrics),
+        scored,
         sorted(hooks, key=lambda each: isinstance(each, ModelCheckpoint)),  # last, to save what the others changed
         optimizer_for(model, optimizer, scheduler),
         scheduler,
         steps_each_batch(scheduler, scheduler_interval),
+        _weighting(model, objective, batches, class_weight),
+        {
+            "validation_split": (float(validation_split), int(validation_seed)) if validation_split else None,
+            "sample_weight": None if sample_weight is None else True,
+            "class_weight": None if class_weight is None else True,
+            "max_grad_norm": max_grad_norm and float(max_grad_norm),
+        },
     )
     run.prepare(scheduler_metric, resume_from)
+    if isinstance(batches, ArrayBatches):
+        warn_of_scales(model, batches.x, columns.x)
     run.train()
     return run.history
 
@@ -90,18 +121,22 @@ def evaluate(
     loss: str | Loss | Objective,
     metrics: Metric | Iterable[Metric] | None = None,
     batch_size: int = 256,
+    *,
+    sample_weight: Any = None,
+    class_weight: Any = None,
 ) -> dict[str, float]:
     """The loss and the metrics on `data`, in eval mode."""
-    batches = as_batches(model, data, known_columns(model), batch_size)
-    return _evaluate(model, batches, _as_objective(loss), keyed(metrics))
+    batches = as_batches(model, data, known_columns(model), batch_size, weights=sample_weight)
+    objective = _as_objective(loss)
+    return _evaluate(model, batches, objective, keyed(metrics), _weighting(model, objective, batches, class_weight))
 
 
 def predict(model: nn.Module, x: Any, batch_size: int = 256) -> Tensor:
     """The model's outputs for the rows of `x`, in eval mode."""
     rows, size = as_inputs(model, x, "X", known_columns(model).x), as_count("batch_size", batch_size)
-    take, order = row_taker(rows), np.arange(rows.shape[0])
+    take, order = batch_taker(rows), np.arange(row_count(rows))
     with _in_mode(model, training=False), no_grad():
-        return cat([model(wrap(take(order[start : start + size], 0))) for start in range(0, len(order) or 1, size)])
+        return cat([call(model, take(order[start : start + size])) for start in range(0, len(order) or 1, size)])
 
 
 @dataclass
@@ -119,12 +154,14 @@ class Run:
     optimizer: Optimizer
     scheduler: LRScheduler | None
     schedules_batches: bool
+    weighting: Weighting | None
+    options: dict[str, Any]  # what a checkpoint notes of how the data was split and weighted, and of clipping
     history: History = field(default_factory=History)
     epoch: int = 0  # the one under way, counted from 1
 
     def __post_init__(self) -> None:
         self.validation_metrics = dict(self.metrics)
-        self.stepper = Stepper(self.model, self.objective, self.optimizer)
+        self.stepper = Stepper(self.model, self.objective, self.optimizer, self.options["max_grad_norm"])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("model", "objective", "optimizer", "scheduler") and vars(self).get(name, value) is not value:
@@ -196,7 +233,7 @@ class Run:
             callback.on_epoch_end(self, logs)
 
     def _validate(self, batches: Iterable[Any]) -> dict[str, float]:
-        scores = _evaluate(self.model, batches, self.objective, self.validation_metrics, "validation ")
+        scores = _evaluate(self.model, batches, self.objective, self.validation_metrics, self.weighting, "validation ")
         return {f"val_{key}": value for key, value in scores.items()}
 
     def _train_on_batches(self) -> dict[str, float]:
@@ -209,12 +246,12 @@ class Run:
         if any(hasattr(each, "running_mean") and each.training for each in self.model.modules()):
             batches = without_lone_row(batches)
         first = next(batches)
-        stepper = self.stepper
+        stepper, weighting = self.stepper, self.weighting
         stepper.begin_epoch(self.epoch, self.batches, first)
         try:
-            for x, y in itertools.chain([first], batches):
-                loss, count, output = stepper.step(x, y)
-                tally.add(loss, count, output, y)
+            for x, y, *weights in itertools.chain([first], batches):
+                loss, count, output = stepper.step(x, y, weighting and weighting(self.objective, y, *weights))
+                tally.add(loss, count, output, y, *weights)
                 if scheduler:
                     scheduler.step()
                 for hook in hooks:
@@ -241,6 +278,32 @@ def _as_objective(loss: str | Loss | Objective) -> Objective:
     return loss if isinstance(loss, Objective) else Objective(loss)
 
 
+def _is_lazy(model: nn.Module) -> bool:
+    return any(isinstance(each, UninitializedParameter) for each in model.parameters())
+
+
+def _first_output(model: nn.Module, batches: Iterable[Any]) -> Any:
+    """Also gives lazy layers their shapes."""
+    if isinstance(batches, ArrayBatches):
+        batches = batches.subset(np.arange(min(batches.y.shape[0], batches.batch_size)), False)
+    with _in_mode(model, training=False), no_grad():
+        return call(model, next(pairs(batches))[0])
+
+
+def _weighting(model: nn.Module, objective: Objective, batches: Iterable[Any], class_weight: Any) -> Weighting | None:
+    if class_weight is None and not (isinstance(batches, ArrayBatches) and batches.weights is not None):
+        return None
+    if isinstance(batches, ArrayBatches):
+        y, weights = as_array(batches.y, "y"), batches.weights
+    else:  # labels that are sequences may be padded to other lengths in each batch
+        parts, weights = [each._array for _, each in pairs(batches)], None
+        y = np.concatenate(parts if len({each.shape[1:] for each in parts}) == 1 else [each.ravel() for each in parts])
+    if class_weight is None:
+        return Weighting(None, y, weights)
+    shape = getattr(_first_output(model, batches), "shape", ())
+    return Weighting(ClassWeights(class_weight, objective, y, weights, shape[1] if shape[1:] else 1), y, weights)
+
+
 @contextlib.contextmanager
 def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
     """Puts each module's mode back afterwards. In a model that is training, a part in eval mode was meant to be."""
@@ -256,14 +319,20 @@ def _in_mode(model: nn.Module, training: bool) -> Iterator[None]:
 
 
 def _evaluate(
-    model: nn.Module, batches: Iterable[Any], objective: Objective, metrics: Metrics, prefix: str = ""
+    model: nn.Module,
+    batches: Iterable[Any],
+    objective: Objective,
+    metrics: Metrics,
+    weighting: Weighting | None,
+    prefix: str = "",
 ) -> dict[str, float]:
     tally = Tally(objective, metrics)
     with _in_mode(model, training=False), no_grad():
-        for number, (x, y) in enumerate(pairs(batches), 1):
-            output = model(x)
-            loss, count = objective.measure(output, y, objective.count(y))
+        for number, (x, y, *weights) in enumerate(pairs(batches), 1):
+            output = call(model, x)
+            weighted = (weighting or SAMPLES_ONLY)(objective, y, *weights) if weighting or weights else objective
+            loss, count = weighted.measure(output, y, weighted.count(y))
             if not math.isfinite(value := loss.item()) and count and (cause := fault_in(x, y)):
                 raise ValueError(f"the loss is {value} in {prefix}batch {number}; {cause}")
-            tally.add(value, count, output, y)
+            tally.add(value, count, output, y, *weights)
     return tally.result()

@@ -12,12 +12,14 @@ from .. import nn
 from .._tensor import Tensor
 from ..core import run, state
 from ..core.dtypes import Values
+from ..core.overrides import is_ours
 from ..nn import functional as F
 from .arguments import resolve
 
 # Each name, with the method of Objective that computes it, which is also its key in the history.
 LOSSES = {
     "CrossEntropy": "cross_entropy",
+    "BinaryCrossEntropy": "binary_cross_entropy",
     "MeanSquareError": "mean_square_error",
     "MeanAbsoluteError": "mean_absolute_error",
 }
@@ -44,6 +46,11 @@ def matched(output: Tensor, target: Tensor) -> Tensor:
     return target if target._array.dtype == output._array.dtype else target.type_as(output)
 
 
+def leading(weights: Values, ndim: int) -> Values:
+    """`weights` with dims added at the end, to broadcast over the rest of each row."""
+    return weights.reshape(weights.shape + (1,) * (ndim - weights.ndim))
+
+
 def for_metric(rows: Values, are_logits: bool, kind: Kind) -> Values:
     """From a column of logits or probabilities for each class. With two classes, only the second one's score."""
     is_binary = rows.shape[1] == 2
@@ -67,6 +74,7 @@ class Objective:
 
     is_opaque = False  # the user's own code, whose settings can't be read
     is_sum, _ignored = False, -100  # as of the latest `count` or `measure`
+    class_names: list[Any] | None = None  # what users call the classes 0, 1, ...
 
     def __init__(self, loss: str | Loss) -> None:
         if isinstance(loss, type):
@@ -74,6 +82,8 @@ class Objective:
         self.given = loss if callable(loss) else resolve("loss", loss, LOSSES)
         called = loss.func if isinstance(loss, functools.partial) and not loss.args else loss
         self.function = next((each for kind, each in _FUNCTIONS.items() if isinstance(called, kind)), called)
+        if self.given == "BinaryCrossEntropy":
+            self.function = F.binary_cross_entropy_with_logits
         self.is_opaque = callable(loss) and type(loss) not in _FUNCTIONS and called not in _FUNCTIONS.values()
         self.loss: Loss
         if isinstance(self.given, str):
@@ -84,6 +94,33 @@ class Objective:
     @property
     def is_classwise(self) -> bool:
         return self.given == "CrossEntropy" or self.function in _CLASSWISE
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether each unit has a label of its own, 0 or 1."""
+        return any(self.function is each for each in _THRESHOLDS)
+
+    @property
+    def ignored(self) -> int:
+        return int(self._setting("ignore_index", self._ignored))
+
+    @property
+    def has_unreduced(self) -> bool:
+        hooks = getattr(self.given, "_forward_hooks", None) or getattr(self.given, "_forward_pre_hooks", None)
+        return is_ours(type(self)) and not self.is_opaque and not hooks
+
+    def unreduced(self, output: Tensor, target: Tensor) -> Any:
+        """The loss of each element or label."""
+        given: Any = self.given
+        if isinstance(given, str):
+            return self.loss(output, target, "none")  # type: ignore[call-arg]
+        if self.function in _ELEMENTWISE:
+            self.check_labels(output, target._array)
+            target = matched(output, target)
+        if not isinstance(given, nn.Module):
+            return given(output, target, reduction="none")
+        settings = {name: getattr(given, name) for name in given._tg_settings}
+        return self.function(output, target, **settings | {"reduction": "none"})
 
     def _elementwise(self, output: Tensor, target: Tensor) -> Tensor:
         self.check_labels(output, target._array)
@@ -105,16 +142,23 @@ class Objective:
         given = self.given
         return given.keywords.get(name, default) if type(given) is functools.partial else getattr(given, name, default)
 
-    def count(self, target: Tensor) -> float:
+    def counts_labels(self, target: Tensor) -> bool:
+        is_indexed = target._array.dtype.kind != "f"
+        return is_indexed and self.is_classwise and not (self.is_sum or self.is_opaque)
+
+    def count(self, target: Tensor, weights: Values | None = None) -> float:
         """What the loss of a batch is a mean over: its rows, or the weight of those labels that aren't ignored."""
         labels = target._array
         self.is_sum, self._ignored = self._setting("reduction") == "sum", self._setting("ignore_index", self._ignored)
-        if self.is_sum or self.is_opaque or not self.is_classwise or labels.dtype.kind == "f":
-            return len(labels)
-        counted, weight = labels != self._ignored, self._setting("weight")
-        if weight is None:
+        if not self.counts_labels(target):
+            if weights is None:
+                return len(labels)
+            return float(weights.mean() * len(labels) if self.is_sum else weights.sum())
+        counted, by_class = labels != self._ignored, self._setting("weight")
+        if by_class is None and weights is None:
             return int(np.count_nonzero(counted))
-        return float(weight._array.take(labels[counted], mode="clip").sum(dtype=float))
+        each = counted if by_class is None else counted * by_class._array.take(labels, mode="clip")
+        return float((each if weights is None else each * leading(weights, labels.ndim)).sum(dtype=float))
 
     def measure(self, output: Any, target: Tensor, count: float) -> tuple[Tensor, float]:
         """The loss, and `count` corrected by the weights and the reduction of any op that a user's function applies."""
@@ -145,27 +189,47 @@ class Objective:
         settings = {"weight": self._setting("weight"), "ignore_index": self._ignored, "label_smoothing": smoothing}
         return float(F.cross_entropy(output.detach(), target, reduction="sum", **settings))
 
-    def metric(self, key: str, output: Tensor, target: Tensor) -> tuple[float, int]:
-        """A metric that has a name, and the number of labels or rows that it is a mean over."""
+    def metric(self, key: str, output: Tensor, target: Tensor, weights: Values | None = None) -> tuple[float, float]:
+        """A metric that has a name, and the number, or the weight, of the labels or rows that it is a mean over."""
         classes = self.classes(output, target)
-        count = len(target) if classes is None else classes[0].size
-        return float(getattr(self, key)(output, target)) if count else 0.0, count
+        if weights is None:
+            count: float = len(target) if classes is None else classes[0].size
+            return float(getattr(self, key)(output, target)) if count else 0.0, count
+        spread = self.spread(weights, output, target)
+        if not (count := float(spread.sum())):
+            return 0.0, 0.0
+        if key == "accuracy":
+            self.accuracy(output, target)  # refuses a regression
+            assert classes
+            return float(spread @ (classes[0] == classes[1]).reshape(len(spread), -1).mean(1)) / count, count
+        losses = getattr(self, key)(output, target, "none").numpy(force=True).reshape(len(weights), -1)
+        is_by_label = key == "cross_entropy" and not self.is_binary  # an ignored label has a loss of 0
+        return float(weights @ (losses.sum(1) if is_by_label else losses.mean(1))) / count, count
+
+    def spread(self, weights: Values, output: Tensor, target: Tensor) -> Values:
+        """From a weight for each row to one for each entry of `predictions`, which leaves out ignored labels."""
+        scores = np.broadcast_to(leading(weights, output.ndim), output._array.shape)
+        labelled = None if self.is_binary else self._labelled(scores, target._array)
+        return weights if labelled is None else labelled[1][:, 0]
 
     # The losses and metrics that have names
 
-    def cross_entropy(self, output: Tensor, target: Tensor) -> Tensor:
+    def cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        if self.is_binary or output._array.shape[1:] in ((), (1,)):
+            return self.binary_cross_entropy(output, target, reduction)
+        return F.cross_entropy(output, target, ignore_index=self._ignored, reduction=reduction)
+
+    def binary_cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
         if self.function is F.binary_cross_entropy:
-            return F.binary_cross_entropy(output, matched(output, target))
-        if output._array.shape[1:] in ((), (1,)) or self.function is F.binary_cross_entropy_with_logits:
-            run(_check_binary, target._array)
-            return F.binary_cross_entropy_with_logits(output, matched(output, target))
-        return F.cross_entropy(output, target, ignore_index=self._ignored)
+            return F.binary_cross_entropy(output, matched(output, target), reduction=reduction)
+        run(_check_binary, target._array)
+        return F.binary_cross_entropy_with_logits(output, matched(output, target), reduction=reduction)
 
-    def mean_square_error(self, output: Tensor, target: Tensor) -> Tensor:
-        return F.mse_loss(output, matched(output, target))
+    def mean_square_error(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        return F.mse_loss(output, matched(output, target), reduction=reduction)
 
-    def mean_absolute_error(self, output: Tensor, target: Tensor) -> Tensor:
-        return F.l1_loss(output, matched(output, target))
+    def mean_absolute_error(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        return F.l1_loss(output, matched(output, target), reduction=reduction)
 
     def accuracy(self, output: Tensor, target: Tensor) -> Any:
         classes = self.classes(output, target)

@@ -10,13 +10,18 @@ import numpy as np
 
 from .. import nn
 from .._tensor import Tensor
+from ..autograd.models import float_dtype
 from ..compiler.hot import unsampled
 from ..compiler.hot.policy import Policy
+from ..core import wrap
+from ..nn.utils import clip_grad_norm_
 from ..optim.optimizer import Optimizer, Standard
 from .batches import ArrayBatches, known_length
+from .inputs import call
 from .objective import Objective
 from .recovery import LastGood, NotFinite, copy_buffers, is_tame, restore_buffers
 from .stock import is_stock
+from .weights import Weighted, weighted_loss
 
 WORTH_COMPILING = 0.3  # seconds of eager steps, by a rough estimate; compiling takes about as long
 _STEP_SECONDS, _WEIGHT_SECONDS = 1e-4, 5e-11  # that estimate: for each step, and for each weight and target in it
@@ -37,12 +42,17 @@ class Stepper:
     depends only on the batch and its place in the run, and never on the clock or on what is compiled already.
     """
 
-    def __init__(self, model: nn.Module, objective: Objective, optimizer: Optimizer) -> None:
+    def __init__(
+        self, model: nn.Module, objective: Objective, optimizer: Optimizer, max_grad_norm: float | None
+    ) -> None:
+        self.max_grad_norm = max_grad_norm
         self.model, self.objective, self.optimizer = model, objective, optimizer
         self.weights = sum(each.numel() for each in model.parameters())
+        self.dtype = float_dtype(model)
+        self.trained: list[Tensor] = []  # a replay that read them from the groups would be guarded on the rates too
         self.compiled: Any = None
         self.policy = Policy()
-        self.previous: tuple[Any, Tensor] | None = None  # the last batch that was learnt from
+        self.previous: tuple[Any, Tensor, Objective | Weighted] | None = None  # the last batch that was learnt from
         self.steps = self.since_snapshot = 0
 
     def new_policy(self, steps_before: int) -> Policy:
@@ -65,16 +75,20 @@ class Stepper:
         self.replayed_shape = first[0]._array.shape if is_worth_it else None
         self.look_again()
         if self.replayed_shape is not None:
-            self.compiled = self.compiled or _compiled_step(self.model, self.objective, self.optimizer)
+            self.compiled = self.compiled or _compiled_step(
+                self.model, self.objective, self.optimizer, self.trained, self.max_grad_norm
+            )
         if self.replayed_shape is not None or steps < 4 * REHEARSALS:  # too few ordinary steps to gain anything
             self.policy.countdown = math.inf
 
     def look_again(self) -> None:
         """Ends this epoch's replays if user code has become part of the step."""
+        if self.max_grad_norm is not None:
+            self.trained[:] = [each for group in self.optimizer.param_groups for each in group["params"]]
         if self.replayed_shape is not None and not is_stock(self.model, self.objective, self.optimizer):
             self.replayed_shape = None
 
-    def step(self, x: Any, y: Tensor) -> tuple[float, float, Any]:
+    def step(self, x: Any, y: Tensor, weighted: Weighted | None = None) -> tuple[float, float, Any]:
         """The loss, how much it counts, and the model's output."""
         self.batch += 1
         snapshot = None
@@ -82,7 +96,9 @@ class Stepper:
             with unsampled():  # a resumed run does this, and the check of all labels, at other steps
                 self.last_good.check()
             snapshot, self.since_snapshot = self.last_good.take(self._place()), 0
-        loss, count, output = self.replayed_shape is not None and self._replay(x, y) or self._ordinary_step(x, y)
+        loss, count, output = (
+            self.replayed_shape is not None and self._replay(x, y, weighted) or self._ordinary_step(x, y, weighted)
+        )
         if not self.steps:
             with unsampled():
                 self._check_all_labels(output)
@@ -93,7 +109,7 @@ class Stepper:
                 self.ceiling = EXPLOSION * max(abs(loss), 1)
             if snapshot and loss <= self.ceiling:  # only this loss shows that those weights were good
                 self.last_good.snapshot = snapshot
-            self.previous = x, y
+            self.previous = x, y, weighted or self.objective
         return loss, count, output
 
     def _place(self) -> str:
@@ -108,7 +124,7 @@ class Stepper:
                 self.last_good.restore(self.last_good.snapshot)
                 raise
 
-    def _replay(self, x: Any, y: Tensor) -> tuple[float, float, Any] | None:
+    def _replay(self, x: Any, y: Tensor, weighted: Weighted | None) -> tuple[float, float, Any] | None:
         """None if this batch needs an ordinary step."""
         if type(x) is not Tensor or x._array.shape != self.replayed_shape:
             return None
@@ -116,10 +132,15 @@ class Stepper:
             type(y) is not Tensor or x.requires_grad or y.requires_grad or not is_tame([x._array, y._array])
         ):
             return None
-        if not (count := self.objective.count(y)):
+        if not (count := (weighted or self.objective).count(y)):
             return None
+        batch = [x, y]
+        if weighted:
+            if not self.objective.has_unreduced:
+                return None
+            batch += weighted.shares(y, count, self.dtype), wrap(np.array(weighted.gain, self.dtype))
         self.rehearsals -= 1
-        loss, output = self.compiled(x, y) if self.rehearsals < 0 else self.compiled.rehearse(x, y)
+        loss, output = self.compiled(*batch) if self.rehearsals < 0 else self.compiled.rehearse(*batch)
         self._check(value := loss._array.item())
         return value, count, output
 
@@ -131,17 +152,19 @@ class Stepper:
             if not is_tame([each._array for each in buffers if each is not None]):
                 self.last_good.check()
 
-    def _ordinary_step(self, x: Any, y: Tensor) -> tuple[float, float, Any]:
-        buffers, optimizer = copy_buffers(self.buffers), self.optimizer
+    def _ordinary_step(self, x: Any, y: Tensor, weighted: Weighted | None) -> tuple[float, float, Any]:
+        buffers, optimizer, objective = copy_buffers(self.buffers), self.optimizer, weighted or self.objective
         try:
-            if count := self.objective.count(y):  # a skipped batch leaves the gradients as the next replay expects them
+            if count := objective.count(y):  # a skipped batch leaves the gradients as the next replay expects them
                 optimizer.zero_grad()
-            output = self.model(x)
-            loss, count = self.objective.measure(output, y, count)
+            output = call(self.model, x)
+            loss, count = objective.measure(output, y, count)
             value = loss._array.item() if count else 0.0
             self._check(value)
             if count:
-                loss.backward()
+                (loss * weighted.gain if weighted else loss).backward()
+                if self.max_grad_norm is not None:
+                    clip_grad_norm_(self.trained, self.max_grad_norm)
                 grads = [each._grad for group in optimizer.param_groups for each in group["params"]]
                 if is_tame([each._array for each in grads if each is not None]):
                     self._update()
@@ -174,23 +197,27 @@ class Stepper:
         last_good = self.last_good
         if fault.is_undone and self.previous and not last_good.spoilt():
             # The batch is at fault, and not the weights, if they still suit the batch before it.
-            present, (x, y) = last_good.take(self._place()), self.previous
-            if self.objective.loss(self.model(x), y).item() <= self.ceiling:
+            present, (x, y, objective) = last_good.take(self._place()), self.previous
+            if objective.measure(call(self.model, x), y, objective.count(y))[0].item() <= self.ceiling:
                 last_good.snapshot = present
         last_good.restore(last_good.snapshot)
         return last_good.snapshot.place
 
 
-def _compiled_step(model: nn.Module, objective: Objective, optimizer: Optimizer) -> Any:
+def _compiled_step(
+    model: nn.Module, objective: Objective, optimizer: Optimizer, trained: list[Tensor], max_grad_norm: float | None
+) -> Any:
     from ..compiler import Compiled  # only long runs pay for importing it
 
     loss_function = objective.loss
 
-    def step(x: Tensor, y: Tensor) -> tuple[Tensor, Any]:
+    def step(x: Tensor, y: Tensor, shares: Tensor | None = None, gain: Tensor | None = None) -> tuple[Tensor, Any]:
         optimizer.zero_grad()
         output = model(x)
-        loss = loss_function(output, y)
-        loss.backward()
+        loss = loss_function(output, y) if shares is None else weighted_loss(objective, output, y, shares)
+        (loss if gain is None else loss * gain).backward()
+        if max_grad_norm is not None:
+            clip_grad_norm_(trained, max_grad_norm)
         optimizer.step()
         return loss, output
 

@@ -43,6 +43,13 @@ def wanted_by(metric: Callable[..., Any]) -> Kind | None:
     return _BY_PARAMETER.get(names[1]) if len(names) > 1 else None
 
 
+def _takes_weights(metric: Callable[..., Any]) -> bool:
+    try:
+        return "sample_weight" in inspect.signature(metric).parameters
+    except ValueError:
+        return False
+
+
 def listed(metrics: Metric | Iterable[Metric] | None) -> list[Metric]:
     given = [metrics] if isinstance(metrics, str) or callable(metrics) else metrics or ()
     return [each if callable(each) else resolve("metric", each, METRICS) for each in given]
@@ -71,34 +78,41 @@ class Tally:
     def __init__(self, objective: Objective, metrics: Metrics) -> None:
         self.objective, self.count, self.loss = objective, 0.0, 0.0
         self.totals = {key: np.zeros(2) for key, metric in metrics.items() if isinstance(metric, str)}  # sum, count
-        self.functions = {key: (metric, wanted_by(metric)) for key, metric in metrics.items() if callable(metric)}
-        self.pending: list[tuple[Values, Values]] | None = [] if metrics else None
+        self.functions: dict[str, tuple[Any, Kind | None]] = {
+            key: (metric, wanted_by(metric)) for key, metric in metrics.items() if callable(metric)
+        }
+        self.pending: list[tuple[Values, ...]] | None = [] if metrics else None
+        self.weights: list[Values] = []  # those of the predictions
         self.predictions: dict[Kind | None, list[Any]] = {kind: [] for _, kind in self.functions.values()}
 
-    def add(self, loss: float, count: float, output: Any, target: Tensor) -> None:
+    def add(self, loss: float, count: float, output: Any, target: Tensor, *weights: Tensor) -> None:
+        """`weights` are the batch's sample weights, if it has any."""
         if count:
             self.count += count
             self.loss += loss if self.objective.is_sum else loss * count
-        else:
+        elif not weights:
             self.loss += self.objective.uncounted(output, target)
         if (pending := self.pending) is not None:
             scores = output._array
             if pending and (scores.shape != pending[0][0].shape or scores.size * len(pending) > _MAX_PENDING):
                 self._score()
-            pending.append((scores, target._array))
+            pending.append((scores, target._array, weights[0]._array) if weights else (scores, target._array))
 
     def _score(self) -> None:
         if not self.pending:
             return
         with unsampled():  # a progress bar asks for this by the clock
             objective = self.objective
-            output, target = (wrap(np.concatenate(each)) for each in zip(*self.pending))
+            scores, labels, *weights = map(np.concatenate, zip(*self.pending))
+            output, target = wrap(scores), wrap(labels)
             self.pending.clear()
             for key in self.totals:
-                mean, count = objective.metric(key, output, target)
+                mean, count = objective.metric(key, output, target, *weights)
                 self.totals[key] += mean * count, count
             for kind, parts in self.predictions.items():
                 parts.append(objective.scores(output, target, kind) if kind else objective.predictions(output, target))
+            if weights and self.functions:
+                self.weights.append(objective.spread(weights[0], output, target))
 
     def so_far(self) -> dict[str, float]:
         """The loss and the metrics that have names."""
@@ -112,4 +126,9 @@ class Tally:
             raise ValueError("the loss has nothing to count: every label is ignored, or has a weight of 0")
         means = self.so_far()
         both = {kind: [np.concatenate(each) for each in zip(*parts)] for kind, parts in self.predictions.items()}
-        return means | {key: float(function(*both[kind])) for key, (function, kind) in self.functions.items()}
+        for key, (function, kind) in self.functions.items():
+            weights = (
+                {"sample_weight": np.concatenate(self.weights)} if self.weights and _takes_weights(function) else {}
+            )
+            means[key] = float(function(*both[kind], **weights))
+        return means
