@@ -10,14 +10,14 @@ import tinygrad_np
 
 PAGE = Path(__file__).with_name("reference.md")
 MODULES = """linalg special sparse autograd autograd.functional func nn nn.functional nn.init nn.utils nn.utils.rnn
-optim optim.lr_scheduler utils.data serialization distributions testing viz train mlp datasets
+nn.parallel optim optim.lr_scheduler utils.data distributed serialization distributions testing viz train mlp datasets
 vision.datasets vision.transforms vision.utils vision.io""".split()
 WITH_METHODS = ["nn.Module", "optim.Optimizer", "distributions.Distribution", "Generator"]
 BOILERPLATE = ["cuda", "accelerator", "mps", "amp", "backends.cudnn", "backends.mps"]
 
 # The tests check that none of these exists.
 LEFT_OUT = {
-    "Other devices and processes": "distributed.all_reduce nn.SyncBatchNorm",
+    "Other devices and processes": "distributed.new_group distributed.send distributed.fsdp nn.SyncBatchNorm",
     "Export and deployment": "export fx quantization",
     "Function transforms": "autograd.forward_ad func.functionalize func.linearize",
     "Other kinds of tensor": "complex64 complex128 sparse_csr_tensor sparse.softmax nested channels_last Tensor.real",

@@ -11,7 +11,7 @@ from processes import python
 import tinygrad_np
 
 LAYERS = [
-    "core", "random", "ops", "linalg special", "compat", "_tensor sparse", "autograd func nn optim utils",
+    "core", "random", "ops", "linalg special", "compat", "_tensor sparse", "autograd distributed func nn optim utils",
     "serialization distributions testing", "compiler viz", "train mlp datasets vision", "__init__", "__main__",
 ]  # fmt: skip
 
@@ -53,4 +53,4 @@ def test_importing_loads_no_heavy_library(tmp_path):
     loaded = python("import sys, tinygrad_np; print(*sys.modules)", tmp_path).split()
     assert "numpy" in loaded
     assert not {"scipy", "threadpoolctl", "graphviz", "pygraphviz", "matplotlib", "llvmlite", "torch"} & set(loaded)
-    assert not {"PIL", "tinygrad_np.vision"} & set(loaded)
+    assert not {"PIL", "mpi4py", "tinygrad_np.vision"} & set(loaded)

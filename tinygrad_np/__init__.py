@@ -4,7 +4,7 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
-from . import autograd, linalg, nn, optim, random, special, utils
+from . import autograd, distributed, linalg, nn, optim, random, special, utils
 from ._tensor import Size, Tensor
 from ._tensor.printing import set_printoptions
 from .compat import moved as _moved
@@ -71,7 +71,7 @@ _LAZY_MODULES = "compiler datasets distributions func mlp serialization sparse t
 _LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= {"sparse_coo_tensor": "sparse", "spmm": "sparse"}
 _LAZY_COMPAT = {
-    **dict.fromkeys(("distributed", "hub", "jit", "onnx", "profiler"), "placeholders"),
+    **dict.fromkeys(("hub", "jit", "onnx", "profiler"), "placeholders"),
     **dict.fromkeys(("TypedStorage", "UntypedStorage"), "storage"),
 }
 

@@ -5,6 +5,7 @@ usage: python -m tinygrad_np script.py [args]
 
 from __future__ import annotations
 
+import os
 import re
 import runpy
 import sys
@@ -12,6 +13,9 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 
 from ._tensor import Tensor
+from .compat.launchers import adopt_launcher
+from .distributed import is_available
+from .distributed.job import started
 
 
 def _lacking_name(error: BaseException) -> str | None:
@@ -52,6 +56,10 @@ def main() -> None:
         del sys.path[0]
     sys.path[:0] = [str(script.resolve().parent), str(Path(__file__).parent / "compat" / "standin")]
     sys.excepthook = _report
+    is_rank = "RANK" not in os.environ and not {"PMI_RANK", "PMIX_RANK"}.isdisjoint(os.environ)  # and no rank's child
+    adopt_launcher()
+    if is_rank and is_available():
+        started()  # now, or the others would wait for ever for a rank that fails before `init_process_group`
     runpy.run_path(sys.argv[0], run_name="__main__")
 
 

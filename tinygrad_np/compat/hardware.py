@@ -36,14 +36,17 @@ def _no() -> bool:
 
 
 def _needs_gpu(*args: Any, **kwargs: Any) -> None:
-    require_cpu("cuda")
+    raise NotImplementedError("device 'cuda' is not available: tinygrad_np runs on the CPU only")
+
+
+def usable_cores() -> set[int]:
+    return os.sched_getaffinity(0) if sys.platform == "linux" else set(range(os.cpu_count() or 1))
 
 
 def get_num_threads() -> int:
     """The most threads that a matrix product or a compiled step uses: by default, one for each core."""
     limits = (_threads, *(os.environ.get(name) for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS")))
-    usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return next((int(each) for each in limits if each and str(each).isdigit() and int(each)), usable)
+    return next((int(each) for each in limits if each and str(each).isdigit() and int(each)), len(usable_cores()))
 
 
 def set_num_threads(count: int, /) -> None:
@@ -108,7 +111,8 @@ cuda = _module(
     "cuda",
     **_ABSENT,
     is_bf16_supported=_no,
-    **dict.fromkeys(["current_device", "get_device_name", "set_device", "FloatTensor", "LongTensor"], _needs_gpu),
+    set_device=lambda device: require_cpu("cuda"),
+    **dict.fromkeys(["current_device", "get_device_name", "FloatTensor", "LongTensor"], _needs_gpu),
     amp=_module("cuda.amp", autocast=lambda *args, **kwargs: autocast("cuda"), GradScaler=GradScaler),
 )
 mps = _module("mps", **_ABSENT)

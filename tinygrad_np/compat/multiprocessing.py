@@ -9,6 +9,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from ..ops.arguments import refuse
+from .launchers import launched_as
 
 
 class ProcessExitedException(Exception):
@@ -27,8 +28,14 @@ def spawn(
     daemon: bool = False,
     start_method: str = "spawn",
 ) -> None:
-    """Calls `fn(rank, *args)` in each of `nprocs` processes, and waits. When one fails, the others are ended."""
+    """Calls `fn(rank, *args)` in each of `nprocs` processes, and waits. When one fails, the others are ended.
+
+    Where an MPI launcher has started that many on this host already, each of them makes its own call.
+    """
     refuse("spawn", join=not join)
+    if nprocs > 1 and (place := launched_as()).get("LOCAL_WORLD_SIZE") == str(nprocs):
+        fn(int(place["LOCAL_RANK"]), *args)
+        return
     context: Any = multiprocessing.get_context(start_method)
     running = {}
     try:

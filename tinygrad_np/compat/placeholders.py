@@ -51,9 +51,3 @@ hub = _module("hub", **refusing("hub", "load load_state_dict_from_url", "downloa
 profiler = _module(
     "profiler", **refusing("profiler", "profile ProfilerActivity", "use cProfile"), record_function=record_function
 )
-distributed = _module(
-    "distributed",
-    **refusing("distributed", "init_process_group", "train in one process"),
-    is_available=_no,
-    is_initialized=_no,
-)

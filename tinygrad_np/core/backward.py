@@ -41,6 +41,7 @@ class BackwardPass:
         self.grads = Accumulator(self.run, create_graph)
         self.wanted: set[Target] | None = None  # if only some inputs are asked for: those on a path to one
         self.captured: dict[Target, Tensor | None] = {}  # and the gradients of those inputs
+        self.reached: list[dict[Any, Array]] = []  # the leaves that have been handed a gradient
         self._last_uses: list[tuple[Target, int]] | None = None
 
     def propagate(self, roots: list[Target], seeds: list[Tensor], inputs: list[Target] | None) -> None:
@@ -76,6 +77,7 @@ class BackwardPass:
 
     def finish_leaves(self, leaves: dict[Any, Array]) -> None:
         """Hands each leaf its gradient, after its hooks, in memory that nothing else sees."""
+        self.reached.append(leaves)
         for leaf, grad in leaves.items():
             if leaf._hooks:
                 result = self.private_copy(self.call_hooks(leaf._hooks.values(), grad))

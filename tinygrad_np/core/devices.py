@@ -8,6 +8,10 @@ from typing import Self
 _SPELLING = re.compile(r"(cpu|cuda|mps|xpu|meta|xla|hip|hpu|ipu|mtia|vulkan|lazy|privateuseone)(?::(0|[1-9]\d*))?")
 
 
+class GPUs:
+    mean_cpu = False  # in a rank of an MPI job, whose script takes it for granted that each rank has a GPU
+
+
 class device:
     """The name of a device, such as "cpu" or "cuda:0". Using any but the CPU is an error."""
 
@@ -15,6 +19,8 @@ class device:
     index: int | None = None
 
     def __init__(self, type: str | int | device, index: int | None = None) -> None:
+        if isinstance(type, int) and GPUs.mean_cpu:
+            type = f"cuda:{type}"
         if isinstance(type, int):
             raise NotImplementedError(f"accelerator {type} is not available: tinygrad_np runs on the CPU only")
         if not isinstance(type, str | device):
@@ -50,5 +56,8 @@ CPU = device("cpu")
 
 def require_cpu(requested: Device) -> None:
     """Refuses a `device=` argument that isn't the CPU."""
-    if requested is not None and (requested if isinstance(requested, device) else device(requested)).type != "cpu":
+    if requested is None:
+        return
+    kind = (requested if isinstance(requested, device) else device(requested)).type
+    if kind != "cpu" and not (kind == "cuda" and GPUs.mean_cpu):
         raise NotImplementedError(f"device '{requested}' is not available: tinygrad_np runs on the CPU only")

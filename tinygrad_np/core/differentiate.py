@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -24,9 +25,13 @@ Seeds: TypeAlias = "Tensor | Sequence[Tensor | None] | None"
 
 class PassChoice(threading.local):
     kind: type[BackwardPass] = BackwardPass
+    reached: set[Tensor] | None = None  # by the `backward` under way and those within it, if it has followers
 
 
 next_pass = PassChoice()  # the compiler sets the default, and anomaly detection one thread's own
+
+# Each is called after `backward` with its key, the pass and the leaves reached. A hook would keep the pass in NumPy.
+followers: weakref.WeakKeyDictionary[Any, Callable[..., None]] = weakref.WeakKeyDictionary()
 
 
 @contextlib.contextmanager
@@ -87,6 +92,18 @@ def _differentiate(
     return engine, [engine.captured[target] for target in targets or ()]
 
 
+def _accumulate(
+    outputs: Tensors, seeds: Seeds, chosen: list[Tensor] | None, retain_graph: bool | None, create_graph: bool
+) -> BackwardPass:
+    engine, grads = _differentiate(outputs, seeds, chosen, retain_graph, create_graph)
+    if chosen:
+        with set_grad_enabled(create_graph):
+            for tensor, found in zip(chosen, grads):
+                if found is not None and not (tensor._node and tensor._node.retained):
+                    engine.store_with_hooks(tensor, found)
+    return engine
+
+
 def backward(
     tensors: Tensors,
     grad_tensors: Seeds = None,
@@ -99,12 +116,18 @@ def backward(
     if grad_variables is not None:
         raise NotImplementedError("backward() does not support grad_variables; use grad_tensors")
     chosen = None if inputs is None else list(dict.fromkeys(_listed(inputs)))
-    engine, grads = _differentiate(tensors, grad_tensors, chosen, retain_graph, create_graph)
-    if chosen:
-        with set_grad_enabled(create_graph):
-            for tensor, found in zip(chosen, grads):
-                if found is not None and not (tensor._node and tensor._node.retained):
-                    engine.store_with_hooks(tensor, found)
+    if not followers:
+        _accumulate(tensors, grad_tensors, chosen, retain_graph, create_graph)
+        return
+    outer = next_pass.reached  # a custom Function's rule may call `backward` too
+    reached = next_pass.reached = set() if outer is None else outer
+    try:
+        engine = _accumulate(tensors, grad_tensors, chosen, retain_graph, create_graph)
+    finally:
+        next_pass.reached = outer
+    reached.update(*engine.reached)
+    for owner, follow in list(followers.items()) if outer is None else ():
+        follow(owner, engine, reached)
 
 
 def grad(

@@ -22,7 +22,6 @@ _FOLDED = {
 _MOVED = {
     **{f"{package}.{name}": package for package, names in _FOLDED.items() for name in names.split()},
     "autograd.grad_mode": "core.modes",
-    "nn.parallel": "nn",  # often imported, and used only with several GPUs
     "utils.data._utils": "utils.data",
     "utils.data._utils.collate": "utils.data.collate",
     "utils.hooks": "core.hooks",

@@ -1,0 +1,28 @@
+"""`torch.distributed` on MPI. Only `init_process_group` needs mpi4py."""
+
+from .collectives import (
+    ReduceOp,
+    all_gather,
+    all_gather_object,
+    all_reduce,
+    barrier,
+    broadcast,
+    broadcast_object_list,
+    reduce,
+)
+from .job import DistError, is_initialized
+from .process_group import (
+    destroy_process_group,
+    get_backend,
+    get_rank,
+    get_world_size,
+    group,
+    init_process_group,
+    is_available,
+)
+
+__all__ = [
+    "DistError", "ReduceOp", "all_gather", "all_gather_object", "all_reduce", "barrier", "broadcast",
+    "broadcast_object_list", "destroy_process_group", "get_backend", "get_rank", "get_world_size", "group",
+    "init_process_group", "is_available", "is_initialized", "reduce",
+]  # fmt: skip
