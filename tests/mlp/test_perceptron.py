@@ -123,7 +123,7 @@ def test_initialisers(layers, mean, std):
         (lambda: Dense(3, init="constant"), TypeError, "val"),
         (lambda: Dense(0), ValueError, "units"),
         (lambda: Dropout(25), ValueError, "dropout_rate"),
-        (lambda: MultilayerPerceptron([Dense(3)]), ValueError, "Input"),
+        (lambda: MultilayerPerceptron([Dense(3), Input(3)]), ValueError, "Input"),
         (lambda: MultilayerPerceptron([Input(3), BatchNorm(4)]), ValueError, "gets 3 features"),
         (lambda: MultilayerPerceptron([Input(2), Dense(1)]).fit(X, SIDE), RuntimeError, "compile"),
         (lambda: model(metrics="CrossEntrpy"), ValueError, "Did you mean 'CrossEntropy'"),

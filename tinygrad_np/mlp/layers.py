@@ -33,7 +33,7 @@ _GAIN_OF = {name: name for name in ("tanh", "selu", "leaky_relu")} | dict.fromke
 
 @dataclass
 class Input:
-    """The number of features. It comes first."""
+    """The number of features. It comes first; without it, the first `fit` takes the number from the data."""
 
     units: int
 
@@ -125,19 +125,28 @@ def widths(layers: Sequence[Layer]) -> list[int]:
     return [layer.units for layer in layers if isinstance(layer, Input | Dense)]
 
 
+def lacks_input(layers: Sequence[Layer]) -> bool:
+    return bool(widths(layers)) and not isinstance(layers[0], Input)
+
+
 def check_next(layers: Sequence[Layer], layer: Layer) -> None:
     if not isinstance(layer, Layer):
         raise TypeError(f"a layer must be an Input, Dense, Activ, Dropout or BatchNorm, got {layer!r}")
-    is_first = not layers
-    if isinstance(layer, Input) != is_first:
-        raise ValueError(f"the first layer, and no other, must be Input(features), but layer {len(layers)} is {layer}")
-    if isinstance(layer, BatchNorm) and layer.num_features not in (None, width := widths(layers)[-1]):
+    if isinstance(layer, Input) and layers:
+        raise ValueError(f"only the first layer can be an Input, but layer {len(layers)} is {layer}")
+    if (
+        isinstance(layer, BatchNorm)
+        and widths(layers)
+        and layer.num_features not in (None, width := widths(layers)[-1])
+    ):
         raise ValueError(f"layer {len(layers)} is BatchNorm({layer.num_features}), but it gets {width} features")
 
 
 def build(layers: Sequence[Layer]) -> nn.Sequential:
-    if len(widths(layers)) < 2:
-        raise ValueError("the model needs an Input and at least one Dense layer")
+    if not any(isinstance(layer, Dense) for layer in layers):
+        raise ValueError("the model needs at least one Dense layer")
+    if lacks_input(layers):
+        raise RuntimeError("the number of features is not known yet: call fit() first, or begin with Input(features)")
     network, width = nn.Sequential(), widths(layers)[0]
     for at, layer in enumerate(layers):
         if isinstance(layer, Dense):

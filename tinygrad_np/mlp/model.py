@@ -19,30 +19,32 @@ from ..optim import Optimizer, lr_scheduler
 from ..optim.lr_scheduler import LRScheduler
 from ..random import Generator, get_rng_state, set_rng_state
 from ..serialization import save
-from ..train.arguments import as_count, resolve
-from ..train.arrays import Rows, as_array, check_rows, read_table
+from ..train.arguments import as_count
+from ..train.arrays import Rows, as_array, check_rows, is_sparse, read_table
 from ..train.callbacks import as_callbacks
 from ..train.checkpoint import load_versioned, plain
 from ..train.history import Path
-from ..train.objective import LOSSES
-from ..train.optimizers import OPTIMIZERS, optimizer_for
+from ..train.objective import LOSSES, Loss, Objective
+from ..train.optimizers import OPTIMIZERS, as_optimizer, optimizer_for
 from ..train.tables import Columns, column_names, remember_columns
 from ..train.tally import Metric, listed
-from .layers import Layer, build, check_next, widths
+from ..train.weights import is_wide
+from .layers import Input, Layer, build, check_next, lacks_input, widths
+from .losses import MissingLoss, loss_state, restored_loss
 from .tasks import (
     Classification,
+    Multilabel,
     Regression,
     Task,
     classifies,
     distinct_labels,
-    holds_probabilities,
     positions,
     task_for,
 )
 
 FORMAT, VERSION = "tinygrad_np.mlp", 1
 _LAYERS = {each.__name__: each for each in get_args(Layer)}
-_TASKS: dict[str, Any] = {each.__name__: each for each in (Classification, Regression)}
+_TASKS: dict[str, Any] = {each.__name__: each for each in get_args(Task)}
 _SCHEDULERS = {name: getattr(lr_scheduler, name) for name in lr_scheduler.__all__}
 
 
@@ -52,7 +54,7 @@ class MultilayerPerceptron:
     def __init__(self, layers: Iterable[Layer] = (), seed: int | None = None) -> None:
         self.seed = int(np.random.randint(2**31)) if seed is None else as_count("seed", seed, 0)
         self.layers: list[Layer] = []
-        self.loss: str | None = None
+        self.loss: str | Loss | None = None
         self.metrics: list[Metric] = []
         self.optimizer: Optimizer | None = None
         self.scheduler: LRScheduler | None = None
@@ -94,7 +96,8 @@ class MultilayerPerceptron:
         """Prints the layers, their shapes and their parameter counts."""
         from ..viz import summary
 
-        example = zeros(2, widths(self.layers)[0]).type_as(next(self.network.parameters()))
+        weight = next(self.network.parameters())
+        example = zeros(2, widths(self.layers)[0]).type_as(weight)
         return summary(self.network, example)
 
     # Training
@@ -104,22 +107,23 @@ class MultilayerPerceptron:
         optimizer: str | Optimizer | None = None,
         metrics: Metric | Iterable[Metric] | None = None,
         scheduler: LRScheduler | None = None,
-        loss: str | None = None,
+        loss: str | Loss | None = None,
     ) -> None:
-        """Chooses how to train: by default with Adam, on the first loss among `metrics`."""
+        """Chooses how to train: by default with Adam, on the first loss among `metrics`. `loss` may be any."""
         chosen = listed(metrics)
         if loss is None:
             implied = "CrossEntropy" if "Accuracy" in chosen else None
             loss = next((each for each in chosen if isinstance(each, str) and each in LOSSES), implied)
         if loss is None:
             raise ValueError(f"name a loss, in loss= or among the metrics: one of {', '.join(LOSSES)}")
-        loss = resolve("loss", loss, LOSSES)
-        self.optimizer = optimizer_for(self.network, optimizer, scheduler)
-        self.loss, self.metrics, self.scheduler = loss, chosen, scheduler
-        if isinstance(self._task, Regression) and classifies(loss, chosen):
-            self._task = None
-        elif self._task is not None:
-            self._task = type(self._task)(loss, self.network, **self._task.settings)
+        loss, task = Objective(loss).given, self._task
+        if isinstance(task, Regression) and classifies(loss, chosen):
+            task = None
+        elif task is not None:
+            task = type(task)(loss, self.network, **task.settings)
+        optimizer = as_optimizer(optimizer, scheduler)
+        self.optimizer = optimizer if lacks_input(self.layers) else optimizer_for(self.network, optimizer, scheduler)
+        self.loss, self.metrics, self.scheduler, self._task = loss, chosen, scheduler, task
 
     def fit(
         self,
@@ -127,37 +131,57 @@ class MultilayerPerceptron:
         y: Any,
         epochs: int = 1,
         batch_size: int = 32,
-        validation_data: tuple[Any, Any] | None = None,
+        validation_data: tuple[Any, ...] | None = None,
         use_progress_bar: bool = False,
         callbacks: train.Callback | Iterable[train.Callback] | None = None,
         **options: Any,
     ) -> train.History:
-        """Trains on from the present weights. `options` go to `train.fit`: `shuffle`, `resume_from` and so on."""
+        """Trains on from the present weights. `options` go to `train.fit`.
+
+        Among them are `class_weight`, `sample_weight`, `validation_split`, `max_grad_norm` and `resume_from`.
+        """
         if self.optimizer is None or self.loss is None:
             raise RuntimeError("call compile() before fit()")
-        columns = self.columns or column_names(X)
-        features, labels = self._features(X, "X", columns), as_array(y, "y")
-        check_rows(features, labels)
-        task = self._task or task_for(self.loss, self.metrics, self.network, y)
-        data = features, task.encode(y, "y")
-        if validation_data is not None:
-            validation_data = self._validation(validation_data, task, labels, columns)
-        with self._own_random_numbers():
-            return train.fit(
-                task.body, data, task, self.optimizer, epochs=epochs, batch_size=batch_size, metrics=self.metrics,
-                validation_data=validation_data, scheduler=self.scheduler, use_progress_bar=use_progress_bar,
-                callbacks=[*as_callbacks(callbacks), _Adopt(self, task, columns)], **options,
-            )  # fmt: skip
+        if isinstance(self.loss, MissingLoss):
+            self.loss()
+        with self._width_from(X, self.optimizer):
+            columns = self.columns or column_names(X)
+            features, labels = self._features(X, "X", columns), as_array(y, "y")
+            check_rows(features, labels)
+            task = self._task or task_for(self.loss, self.metrics, self.network, y)
+            data = features, _targets(task, y, options)
+            if validation_data is not None:
+                validation_data = self._validation(validation_data, task, labels, columns)
+            options.setdefault("validation_seed", self.seed)
+            with self._own_random_numbers():
+                return train.fit(
+                    task.body, data, task, self.optimizer, epochs=epochs, batch_size=batch_size, metrics=self.metrics,
+                    validation_data=validation_data, scheduler=self.scheduler, use_progress_bar=use_progress_bar,
+                    callbacks=[*as_callbacks(callbacks), _Adopt(self, task, columns)], **options,
+                )  # fmt: skip
 
-    def _validation(self, data: Any, task: Task, labels: Values, columns: list[str] | None) -> tuple[Rows, Values]:
-        if not isinstance(data, tuple | list) or len(data) != 2:
-            raise TypeError("validation_data must be a pair (X, y)")
-        X, y = data
+    @contextlib.contextmanager
+    def _width_from(self, X: Any, optimizer: Optimizer) -> Iterator[None]:
+        """Gives a model with no Input one for `X`, and takes it back if the fit is refused."""
+        given, parameters = self.layers, optimizer.param_groups[0]["params"]
+        if lacks_input(given):
+            shape = X.shape if is_sparse(X) else as_array(X, "X").shape
+            self.layers = MultilayerPerceptron([Input(shape[1] if shape[1:] else 1), *given], self.seed).layers
+        try:
+            yield
+        finally:
+            if self._task is None and self.layers is not given:
+                self.layers, self._network, optimizer.param_groups[0]["params"] = given, None, parameters
+
+    def _validation(self, data: Any, task: Task, labels: Values, columns: list[str] | None) -> tuple[Any, ...]:
+        if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+            raise TypeError("validation_data must be a pair (X, y), or (X, y, sample_weight)")
+        X, y, *weights = data
         held = as_array(y, "validation y")
-        is_labelled = not (holds_probabilities(labels) or holds_probabilities(held))
+        is_labelled = not (is_wide(labels) or is_wide(held))
         if self._task is None and isinstance(task, Classification) and is_labelled:
             positions(held, "validation y", distinct_labels(labels, "y"))  # refuses a class that training lacks
-        return self._features(X, "validation X", columns), task.encode(y, "validation y")
+        return self._features(X, "validation X", columns), task.encode(y, "validation y"), *weights
 
     def _features(self, X: Any, name: str, columns: list[str] | None) -> Rows:
         return read_table(X, name, widths(self.layers)[0], columns, float_dtype(self.network))
@@ -169,8 +193,8 @@ class MultilayerPerceptron:
             raise RuntimeError("this model is not trained yet: call fit() first")
         return self._task
 
-    def _classifier(self) -> Classification:
-        if not isinstance(task := self._fitted(), Classification):
+    def _classifier(self) -> Classification | Multilabel:
+        if isinstance(task := self._fitted(), Regression):
             raise AttributeError('a regression has no classes; to classify, compile with "CrossEntropy" or "Accuracy"')
         return task
 
@@ -183,18 +207,18 @@ class MultilayerPerceptron:
         return self._classifier().labels
 
     def predict(self, X: Any, batch_size: int = 512) -> Values:
-        """A label for each row or, in a regression, values in the shape that y had."""
+        """A label for each row; in a regression or with several labels, values in the shape that y had."""
         return self._fitted().decode(self._outputs(X, batch_size))
 
     def predict_proba(self, X: Any, batch_size: int = 512) -> Values:
         """The probability of each of `classes_`, for each row."""
         return self._classifier().probabilities(self._outputs(X, batch_size)).numpy()
 
-    def evaluate(self, X: Any, y: Any, batch_size: int = 512) -> dict[str, float]:
-        """The loss and the metrics on this data."""
+    def evaluate(self, X: Any, y: Any, batch_size: int = 512, **weights: Any) -> dict[str, float]:
+        """The loss and the metrics on this data. `weights` are `sample_weight` and `class_weight`."""
         task = self._fitted()
-        data = self._features(X, "X", self.columns), task.encode(y, "y")
-        return train.evaluate(task.body, data, task, self.metrics, batch_size)
+        data = self._features(X, "X", self.columns), _targets(task, y, weights)
+        return train.evaluate(task.body, data, task, self.metrics, batch_size, **weights)
 
     # The latest run
 
@@ -238,7 +262,7 @@ class MultilayerPerceptron:
             "random_state": self._random_state,
             "columns": self.columns,
             "task": self._task and (type(self._task).__name__, self._task.settings),
-            "loss": self.loss,
+            "loss": loss_state(self.loss),
             "metrics": [each for each in self.metrics if isinstance(each, str)],
             "training": _training_state(self.optimizer, self.scheduler),
             "history": (self.history, vars(self.history)),
@@ -262,7 +286,9 @@ class MultilayerPerceptron:
         held = sum(each.numel() for each in weights if each.is_contiguous())
         if (needed := sum(a * b for a, b in itertools.pairwise(widths(self.layers)))) > held:
             raise ValueError(f"its layers claim {needed} weights, but it holds {held}")
-        vars(self).update({key: saved[key] for key in ("seed", "columns", "loss", "metrics")})
+        vars(self).update(
+            {key: saved[key] for key in ("seed", "columns", "metrics")}, loss=restored_loss(saved["loss"])
+        )
         self.network.to(next(iter(weights)).dtype).load_state_dict(saved["weights"])
         remember_columns(self.network, Columns(self.columns))
         self._random_state = saved["random_state"]
@@ -283,6 +309,12 @@ class MultilayerPerceptron:
                 vars(self.scheduler).update(state, optimizer=optimizer)
 
 
+def _targets(task: Task, y: Any, options: dict[str, Any]) -> Values:
+    if isinstance(task, Regression) and options.get("class_weight") is not None:
+        raise ValueError("a regression has no classes for class_weight; use sample_weight")
+    return task.encode(y, "y")
+
+
 def _training_state(optimizer: Any, scheduler: Any) -> Any:
     """None if either holds code, which a file can't: then the loaded model asks to be compiled again."""
     if type(optimizer) not in OPTIMIZERS.values():
@@ -297,6 +329,9 @@ class _Adopt(train.Callback):
 
     def __init__(self, mlp: MultilayerPerceptron, task: Task, columns: list[str] | None) -> None:
         self.mlp, self.task, self.columns = mlp, task, columns
+
+    def on_train_begin(self, run: train.Run) -> None:
+        run.columns = Columns(self.columns)  # `fit` got a plain array
 
     def on_epoch_begin(self, run: train.Run) -> None:
         self.mlp._task, self.mlp.columns, self.mlp.history = self.task, self.columns, run.history

@@ -10,7 +10,7 @@ from ..train.arrays import as_array, check_rows
 from ..train.history import Path, drawing
 from .layers import widths
 from .model import MultilayerPerceptron
-from .tasks import Classification, Regression
+from .tasks import Classification
 
 
 def plot_decision_boundary(
@@ -19,7 +19,7 @@ def plot_decision_boundary(
     """Colours the plane by the predicted class, under the points. A regression on one target gets its contours."""
     task = mlp._fitted()
     features = widths(mlp.layers)[0]
-    if features != 2 or (isinstance(task, Regression) and task.units > 1):
+    if features != 2 or (not isinstance(task, Classification) and task.units > 1):
         raise ValueError(
             f"a decision boundary needs two features and one target, but the model has {features} features"
         )

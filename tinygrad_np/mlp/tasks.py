@@ -17,10 +17,7 @@ from ..ops.movement.shape import cat
 from ..train.arrays import as_array, read_table
 from ..train.objective import Kind, Loss, Objective, for_metric, matched
 from ..train.tables import column_names, headers
-
-
-def holds_probabilities(y: Values) -> bool:
-    return y.shape[1:] not in ((), (1,))
+from ..train.weights import is_wide
 
 
 def distinct_labels(y: Values, name: str) -> Values:
@@ -92,20 +89,48 @@ class Classification(Objective):
         self.class_names, last = list(self.labels) if self.labels.dtype.kind in "mM" else labels, network[-1]
         if isinstance(last, nn.Softmax) and self.units == 1:
             raise ValueError('a softmax of one unit is always 1: use "sigmoid", or a unit for each class')
+        if self.is_binary and self.units > 1:
+            raise ValueError(f"a binary cross-entropy needs one unit, or a column of y for each of the {self.units}")
+        if callable(loss) and self.is_classwise and self.units == 1:
+            raise ValueError(f'{loss} needs a unit for each class; with one, use "CrossEntropy" or BCEWithLogitsLoss')
+        takes_shares = self.function is F.binary_cross_entropy
         # Cross-entropy is exact on logits, where probabilities would round to 0 and 1, so that last step is kept apart.
-        self.head = last if isinstance(last, nn.Sigmoid if self.units == 1 else nn.Softmax) else None
+        self.head = (
+            last if isinstance(last, nn.Sigmoid if self.units == 1 else nn.Softmax) and not takes_shares else None
+        )
         self.body = network[:-1].train(network.training) if self.head else network
-        self.gives_logits = self.head is not None or self.given == "CrossEntropy" or callable(self.given)
-        is_signed = isinstance(last, nn.Tanh | nn.Hardtanh | nn.Softsign) or labels == [-1, 1]
+        self.gives_logits = not takes_shares and bool(
+            self.head or self.is_classwise or self.is_binary or self.is_opaque
+        )
+        is_signed = not takes_shares and (isinstance(last, nn.Tanh | nn.Hardtanh | nn.Softsign) or labels == [-1, 1])
         self.low = -1 if self.units == 1 and is_signed and not self.gives_logits else 0  # the target of the first class
+        if callable(loss):
+            self._given_loss, self.loss = self.loss, self._loss
+
+    def _arguments(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """What a loss module or function gets. One that we don't know gets the output of the whole network."""
+        if self.is_classwise or self.is_binary:
+            return output.log_softmax(1) if self.function is F.nll_loss else output, target
+        if not self.is_opaque:
+            return self._as_regression(output, target)
+        return self.head(output) if self.head else output, matched(output, target) if self.units == 1 else target
+
+    def _loss(self, output: Tensor, target: Tensor) -> Tensor:
+        return self._given_loss(*self._arguments(output, target))
+
+    def unreduced(self, output: Tensor, target: Tensor) -> Any:
+        return super().unreduced(*self._arguments(output, target) if callable(self.given) else (output, target))
 
     def encode(self, y: Any, name: str) -> Values:
         array = as_array(y, name)
-        if holds_probabilities(array):
+        if is_wide(array):
             rows = read_table(y, name, len(self.labels), list(map(str, self.labels)), float_dtype(self.body))
             rows = as_array(rows, name)
             if (wrong := (abs(rows.sum(1) - 1) > 1e-2) | (rows < 0).any(1)).any():
-                raise ValueError(f"row {wrong.argmax()} of {name} is neither one-hot nor probabilities that sum to 1")
+                raise ValueError(
+                    f"row {wrong.argmax()} of {name} is neither one-hot nor probabilities that sum to 1; "
+                    'for several labels in a row, use loss="BinaryCrossEntropy"'
+                )
             return rows[:, 1] if self.units == 1 else rows
         return positions(array, name, self.labels)
 
@@ -153,6 +178,9 @@ class Classification(Objective):
             return F.binary_cross_entropy(shares[:, 1], target.type_as(output), reduction=reduction)
         return F.cross_entropy(shares.log(), target, reduction=reduction)
 
+    def binary_cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        return (super().binary_cross_entropy if self.gives_logits else self.cross_entropy)(output, target, reduction)
+
     def _as_regression(self, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         if self.units == 1:
             target = matched(output, target) * (1 - self.low) + self.low
@@ -169,7 +197,50 @@ class Classification(Objective):
         return super().mean_absolute_error(*self._as_regression(output, target), reduction)
 
 
-Task = Classification | Regression
+class Multilabel(Objective):
+    """Each unit says whether a row has one of `labels`. Targets and predictions are rows of 0 and 1."""
+
+    is_binary, is_classwise = True, False
+
+    def __init__(self, loss: str | Loss, network: nn.Sequential, labels: list[Any]) -> None:
+        super().__init__(loss)
+        if isinstance(network[-1], nn.Softmax) or self.function in (F.cross_entropy, F.nll_loss):
+            raise ValueError('a softmax picks one class: for several labels, use "sigmoid" and a binary cross-entropy')
+        self.settings: dict[str, Any] = {"labels": labels}
+        self.class_names, self.labels, self.units = labels, np.array(labels), output_units(network)
+        takes_logits = self.given == "CrossEntropy" or self.function is F.binary_cross_entropy_with_logits
+        has_sigmoid = isinstance(network[-1], nn.Sigmoid)
+        self.body = network[:-1].train(network.training) if takes_logits and has_sigmoid else network
+        self.gives_logits = takes_logits or (self.is_opaque and not has_sigmoid)
+
+    def _threshold(self, output: Tensor) -> float:
+        return 0 if self.gives_logits else 0.5
+
+    def encode(self, y: Any, name: str) -> Values:
+        rows = as_array(read_table(y, name, self.units, list(map(str, self.labels)), float_dtype(self.body)), name)
+        if (wrong := ((rows < 0) | (rows > 1)).any(1)).any():
+            raise ValueError(f"row {wrong.argmax()} of {name} is {rows[wrong.argmax()]}, but each label must be 0 or 1")
+        return rows
+
+    def decode(self, output: Tensor) -> Values:
+        return (output.numpy() > self._threshold(output)).astype(int)
+
+    def probabilities(self, output: Tensor) -> Tensor:
+        return output.sigmoid() if self.gives_logits else output.clamp(0, 1)
+
+    def binary_cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        if self.gives_logits:
+            return F.binary_cross_entropy_with_logits(output, target, reduction=reduction)
+        return F.binary_cross_entropy(self.probabilities(output), target, reduction=reduction)
+
+    def mean_square_error(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        return super().mean_square_error(output.sigmoid() if self.gives_logits else output, target, reduction)
+
+    def mean_absolute_error(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        return super().mean_absolute_error(output.sigmoid() if self.gives_logits else output, target, reduction)
+
+
+Task = Classification | Multilabel | Regression
 
 
 def output_units(network: nn.Sequential) -> int:
@@ -177,20 +248,25 @@ def output_units(network: nn.Sequential) -> int:
 
 
 def classifies(loss: str | Loss, metrics: list[Any]) -> bool:
-    return any(each in ("CrossEntropy", "Accuracy") for each in (loss, *metrics))
+    objective = Objective(loss)
+    named = any(each in ("CrossEntropy", "BinaryCrossEntropy", "Accuracy") for each in metrics)
+    return named or objective.is_classwise or objective.is_binary
 
 
 def task_for(loss: str | Loss, metrics: list[Any], network: nn.Sequential, y: Any) -> Task:
     """Classification if the loss, a metric or a final softmax says so, and otherwise regression."""
     array, units = as_array(y, "y"), output_units(network)
-    has_softmax = isinstance(network[-1], nn.Softmax) and not holds_probabilities(array)
-    if not (has_softmax or classifies(loss, metrics)):
+    objective, last = Objective(loss), network[-1]
+    has_labels = objective.is_opaque and array.dtype.kind != "f" and (units > 1 or array.dtype.kind in "OSU")
+    if not (classifies(loss, metrics) or ((has_labels or isinstance(last, nn.Softmax)) and not is_wide(array))):
         return Regression(loss, network, array.ndim == 1, column_names(y))
+    if is_wide(array) and units > 1 and (objective.is_binary or isinstance(last, nn.Sigmoid)):
+        rows = as_array(read_table(y, "y", units, None, float_dtype(network)), "y")
+        if objective.is_binary or abs(rows.sum(1) - 1).max() > 1e-2:
+            return Multilabel(loss, network, headers(y) or list(range(units)))
     capacity = max(units, 2)
-    if holds_probabilities(array):
-        labels = np.array(headers(y) or list(range(capacity)))  # pandas' dummies are named by their class
-    else:
-        labels = distinct_labels(array, "y")
+    # pandas' dummies are named by their class
+    labels = np.array(headers(y) or list(range(capacity))) if is_wide(array) else distinct_labels(array, "y")
     if len(labels) < capacity and labels.dtype.kind in "iuf" and set(labels.tolist()) <= set(range(capacity)):
         labels = np.arange(capacity, dtype=labels.dtype)  # they number the units, and some don't occur
     if len(labels) != capacity:

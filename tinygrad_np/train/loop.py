@@ -84,10 +84,10 @@ def fit(
         groups = strata(as_array(batches.y, "y"), objective, class_weight is not None or "accuracy" in scored)
         kept, held = split_rows(groups, validation_split, as_count("validation_seed", validation_seed, 0))
         batches, validation = batches.subset(kept, shuffle), batches.subset(held, False)
-    if isinstance(batches, Iterator) and (class_weight is not None or _is_lazy(model)):
-        batches = list(batches)  # they are looked at before training
-    if _is_lazy(model):
-        _first_output(model, batches)
+    if any(isinstance(each, UninitializedParameter) for each in model.parameters()):
+        batches, ahead = itertools.tee(batches) if isinstance(batches, Iterator) else (batches, batches)
+        _first_output(model, ahead)
+        del ahead  # or `tee` would keep every batch for it
     run = Run(
         model,
         objective,
@@ -110,7 +110,7 @@ def fit(
     )
     run.prepare(scheduler_metric, resume_from)
     if isinstance(batches, ArrayBatches):
-        warn_of_scales(model, batches.x, columns.x)
+        warn_of_scales(model, batches.x, run.columns.x)
     run.train()
     return run.history
 
@@ -237,7 +237,7 @@ class Run:
         return {f"val_{key}": value for key, value in scores.items()}
 
     def _train_on_batches(self) -> dict[str, float]:
-        tally = self.tally = Tally(self.objective, self.metrics)
+        tally = self.tally = Tally(self.objective, self.metrics, self.weighting is not None)
         scheduler = self.scheduler if self.schedules_batches else None
         hooks = [each.on_batch_end for each in self.callbacks]
         hooks = [hook for hook in hooks if getattr(hook, "__func__", None) is not Callback.on_batch_end]
@@ -250,7 +250,7 @@ class Run:
         stepper.begin_epoch(self.epoch, self.batches, first)
         try:
             for x, y, *weights in itertools.chain([first], batches):
-                loss, count, output = stepper.step(x, y, weighting and weighting(self.objective, y, *weights))
+                loss, count, output = stepper.step(x, y, weighting(self.objective, y, *weights) if weighting else None)
                 tally.add(loss, count, output, y, *weights)
                 if scheduler:
                     scheduler.step()
@@ -278,10 +278,6 @@ def _as_objective(loss: str | Loss | Objective) -> Objective:
     return loss if isinstance(loss, Objective) else Objective(loss)
 
 
-def _is_lazy(model: nn.Module) -> bool:
-    return any(isinstance(each, UninitializedParameter) for each in model.parameters())
-
-
 def _first_output(model: nn.Module, batches: Iterable[Any]) -> Any:
     """Also gives lazy layers their shapes."""
     if isinstance(batches, ArrayBatches):
@@ -295,12 +291,14 @@ def _weighting(model: nn.Module, objective: Objective, batches: Iterable[Any], c
         return None
     if isinstance(batches, ArrayBatches):
         y, weights = as_array(batches.y, "y"), batches.weights
+    elif isinstance(batches, Iterator):
+        raise TypeError("class_weight reads the labels first, which would use up a generator; use a DataLoader")
     else:  # labels that are sequences may be padded to other lengths in each batch
         parts, weights = [each._array for _, each in pairs(batches)], None
         y = np.concatenate(parts if len({each.shape[1:] for each in parts}) == 1 else [each.ravel() for each in parts])
     if class_weight is None:
         return Weighting(None, y, weights)
-    shape = getattr(_first_output(model, batches), "shape", ())
+    shape: Any = getattr(_first_output(model, batches), "shape", ())
     return Weighting(ClassWeights(class_weight, objective, y, weights, shape[1] if shape[1:] else 1), y, weights)
 
 
@@ -326,7 +324,7 @@ def _evaluate(
     weighting: Weighting | None,
     prefix: str = "",
 ) -> dict[str, float]:
-    tally = Tally(objective, metrics)
+    tally = Tally(objective, metrics, weighting is not None)
     with _in_mode(model, training=False), no_grad():
         for number, (x, y, *weights) in enumerate(pairs(batches), 1):
             output = call(model, x)

@@ -30,7 +30,7 @@ Kind = Literal["probability", "margin", "rank"]  # the scores that a metric of s
 _THRESHOLDS: dict[Any, float] = {F.binary_cross_entropy_with_logits: 0, F.binary_cross_entropy: 0.5}
 _ELEMENTWISE = F.mse_loss, F.l1_loss, F.smooth_l1_loss, F.huber_loss, *_THRESHOLDS
 _CLASSWISE = F.cross_entropy, F.nll_loss
-_FUNCTIONS: dict[type, Any] = {
+FUNCTIONS: dict[type, Any] = {
     nn.MSELoss: F.mse_loss, nn.L1Loss: F.l1_loss, nn.SmoothL1Loss: F.smooth_l1_loss, nn.HuberLoss: F.huber_loss,
     nn.BCELoss: F.binary_cross_entropy, nn.BCEWithLogitsLoss: F.binary_cross_entropy_with_logits,
     nn.CrossEntropyLoss: F.cross_entropy, nn.NLLLoss: F.nll_loss,
@@ -81,10 +81,10 @@ class Objective:
             raise TypeError(f"loss must be an instance, such as {loss.__name__}(), not the class")
         self.given = loss if callable(loss) else resolve("loss", loss, LOSSES)
         called = loss.func if isinstance(loss, functools.partial) and not loss.args else loss
-        self.function = next((each for kind, each in _FUNCTIONS.items() if isinstance(called, kind)), called)
+        self.function = next((each for kind, each in FUNCTIONS.items() if isinstance(called, kind)), called)
         if self.given == "BinaryCrossEntropy":
             self.function = F.binary_cross_entropy_with_logits
-        self.is_opaque = callable(loss) and type(loss) not in _FUNCTIONS and called not in _FUNCTIONS.values()
+        self.is_opaque = callable(loss) and type(loss) not in FUNCTIONS and called not in FUNCTIONS.values()
         self.loss: Loss
         if isinstance(self.given, str):
             self.loss = getattr(self, LOSSES[self.given])
@@ -112,8 +112,8 @@ class Objective:
     def unreduced(self, output: Tensor, target: Tensor) -> Any:
         """The loss of each element or label."""
         given: Any = self.given
-        if isinstance(given, str):
-            return self.loss(output, target, "none")  # type: ignore[call-arg]
+        if isinstance(self.given, str):
+            return getattr(self, LOSSES[given])(output, target, "none")
         if self.function in _ELEMENTWISE:
             self.check_labels(output, target._array)
             target = matched(output, target)

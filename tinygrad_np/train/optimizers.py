@@ -13,8 +13,7 @@ OPTIMIZERS = {
 }
 
 
-def optimizer_for(model: nn.Module, optimizer: str | Optimizer | None, scheduler: LRScheduler | None) -> Optimizer:
-    """Makes an optimizer from its name, or gives the model's parameters to one that has none."""
+def as_optimizer(optimizer: str | Optimizer | None, scheduler: LRScheduler | None) -> Optimizer:
     if optimizer is None:
         optimizer = scheduler.optimizer if scheduler else "Adam"
     if scheduler and scheduler.optimizer is not optimizer:
@@ -24,6 +23,12 @@ def optimizer_for(model: nn.Module, optimizer: str | Optimizer | None, scheduler
         raise TypeError(f"optimizer must be a name or an instance such as Adam(lr=1e-3), got {made!r}")
     if isinstance(made, optim.LBFGS):
         raise NotImplementedError("fit() does not support LBFGS, which needs a closure; step it in a loop of your own")
+    return made
+
+
+def optimizer_for(model: nn.Module, optimizer: str | Optimizer | None, scheduler: LRScheduler | None) -> Optimizer:
+    """Makes an optimizer from its name, or gives the model's parameters to one that has none."""
+    made = as_optimizer(optimizer, scheduler)
     ours, theirs = list(model.parameters()), {each for group in made.param_groups for each in group["params"]}
     if not ours:
         raise ValueError("the model has no parameters to train")

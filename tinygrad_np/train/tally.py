@@ -75,8 +75,8 @@ def keyed(metrics: Metric | Iterable[Metric] | None) -> Metrics:
 class Tally:
     """Means over all that counts. Outputs are scored many batches at a time, which costs far less than one by one."""
 
-    def __init__(self, objective: Objective, metrics: Metrics) -> None:
-        self.objective, self.count, self.loss = objective, 0.0, 0.0
+    def __init__(self, objective: Objective, metrics: Metrics, is_weighted: bool = False) -> None:
+        self.objective, self.is_weighted, self.count, self.loss = objective, is_weighted, 0.0, 0.0
         self.totals = {key: np.zeros(2) for key, metric in metrics.items() if isinstance(metric, str)}  # sum, count
         self.functions: dict[str, tuple[Any, Kind | None]] = {
             key: (metric, wanted_by(metric)) for key, metric in metrics.items() if callable(metric)
@@ -90,7 +90,7 @@ class Tally:
         if count:
             self.count += count
             self.loss += loss if self.objective.is_sum else loss * count
-        elif not weights:
+        elif not (weights or self.is_weighted):
             self.loss += self.objective.uncounted(output, target)
         if (pending := self.pending) is not None:
             scores = output._array

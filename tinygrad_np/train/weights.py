@@ -71,7 +71,7 @@ class ClassWeights:
         return self.weights.take(self.classes.searchsorted(labels), mode="clip")
 
 
-def _balanced(counts: Values) -> Values:
+def _balanced(counts: Values) -> Any:
     """Weights with which each class that occurs counts the same."""
     occurs = counts > 1e-12 * counts.sum()
     return np.divide(counts.sum() / max(occurs.sum(), 1), counts, out=np.ones(len(counts)), where=occurs)
@@ -152,7 +152,7 @@ class Weighted:
 
 
 def weighted_loss(objective: Objective, output: Tensor, target: Tensor, shares: Tensor) -> Tensor:
-    losses = objective.unreduced(output, target)
+    losses: Tensor = objective.unreduced(output, target)
     if losses.ndim > shares.ndim:
         losses = losses.flatten(shares.ndim)
         losses = losses.sum(-1) if objective.is_sum else losses.mean(-1)
