@@ -37,6 +37,7 @@ USES = {
     "train.fit(model, (x, x[:, 0]), 'MeanSquareError', callbacks=train.TensorBoard())": "tensorboardX",
     "vision.utils.save_image(x, 'x.png')": "PIL",
     "datasets.load_mnist(name='mnist')": "pooch",
+    "tg.estimators": "sklearn",
 }
 
 
@@ -57,6 +58,5 @@ def test_each_package_is_tried_and_comes_with_the_extra_that_is_named():
     project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))["project"]
     assert set(USES.values()) == set(EXTRAS)
     for package, extra in EXTRAS.items():
-        assert any(
-            each.startswith(package.replace("PIL", "pillow")) for each in project["optional-dependencies"][extra]
-        )
+        name = {"PIL": "pillow", "sklearn": "scikit-learn"}.get(package, package)
+        assert any(each.startswith(name) for each in project["optional-dependencies"][extra])

@@ -12,7 +12,8 @@ import tinygrad_np
 
 LAYERS = [
     "core", "random", "ops", "linalg special", "compat", "_tensor sparse", "autograd distributed func nn optim utils",
-    "serialization distributions testing", "compiler viz", "train mlp datasets vision", "__init__", "__main__",
+    "serialization distributions testing", "compiler viz", "train mlp datasets vision", "estimators",
+    "__init__", "__main__",
 ]  # fmt: skip
 
 

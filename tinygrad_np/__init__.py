@@ -68,6 +68,7 @@ newaxis = None
 
 # What most programs don't need is imported on first use.
 _LAZY_MODULES = "compiler datasets distributions func mlp serialization sparse testing train vision viz".split()
+_LAZY_MODULES += ["estimators"]
 _LAZY_FUNCTIONS = {"compile": "compiler", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= {"sparse_coo_tensor": "sparse", "spmm": "sparse"}
 _LAZY_COMPAT = {
@@ -78,6 +79,7 @@ _LAZY_COMPAT = {
 if TYPE_CHECKING:
     from . import datasets as datasets
     from . import distributions as distributions
+    from . import estimators as estimators
     from . import func as func
     from . import mlp as mlp
     from . import sparse as sparse

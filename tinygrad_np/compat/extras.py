@@ -13,6 +13,7 @@ EXTRAS = {
     "pooch": "io",
     "tensorboardX": "tensorboard",
     "PIL": "vision",
+    "sklearn": "estimators",
 }
 
 

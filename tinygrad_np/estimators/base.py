@@ -1,0 +1,188 @@
+"""What the classifier and the regressor share: from checked data to a fitted network, and from that to outputs."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn import neural_network
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from .. import nn, train
+from .._tensor import Tensor
+from ..core import wrap
+from ..core.dtypes import Values
+from ..train.arguments import as_count
+from ..train.arrays import Rows, as_numbers
+from .network import ACTIVATIONS, PenalisedLoss, bind, build, initialise, linear_layers, seeded
+from .solvers import Batches, Progress, new_optimizer, rows_at_once, run_lbfgs
+
+_LINKS: dict[str, Any] = {
+    "identity": np.asarray, "exp": np.exp, "logistic": special.expit, "softmax": lambda rows: special.softmax(rows, 1),
+}  # fmt: skip
+_INPUT = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+_LAYER_DEFAULTS = {"hidden_layer_sizes": (100,), "activation": "relu", "dropout": 0.0, "batch_norm": False}
+
+
+class BaseMLP(BaseEstimator):  # type: ignore[misc]
+    """A subclass says what y means, in `_encode`, `_link` and `_score`."""
+
+    _parameter_constraints = neural_network.MLPClassifier._parameter_constraints | {
+        "activation": [StrOptions(set(ACTIVATIONS))],
+        "dropout": [Interval(Real, 0, 1, closed="left")],
+        "batch_norm": ["boolean"],
+        "module": [callable, None],
+        "dtype": [StrOptions({"float32", "float64"}), None],
+    }
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Trains until `tol` or `max_iter` says to stop. `X_val` and `y_val` are scored after each epoch."""
+        self._validate_params()
+        if not self.warm_start:
+            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+                delattr(self, name)
+        return self._fit(X, y, sample_weight, X_val, y_val)
+
+    def _fit(self, X: Any, y: Any, weights: Any, X_val: Any = None, y_val: Any = None, partial: bool = False) -> Self:
+        self._check_combination(X_val is not None, y_val is not None, partial)
+        is_new, random = not hasattr(self, "coefs_"), check_random_state(self.random_state)
+        X, y = validate_data(self, X, y, reset=is_new, multi_output=True, **_INPUT)
+        weights = None if weights is None else _check_sample_weight(weights, X, ensure_non_negative=True)
+        truth, weights = self._encode(y, weights, is_whole=not partial)
+        if weights is not None and not weights.any():
+            raise ValueError("every row has a weight of zero, so there is nothing to learn from")
+        if is_new:
+            self._start(X.shape[1], truth.shape[1], np.dtype(self.dtype or X.dtype), random)
+        else:
+            self._take_coefs(copy=True)
+        data, validation = self._prepared(X, truth, weights), None
+        if X_val is not None:
+            X_val, y_val = validate_data(self, X_val, y_val, reset=False, multi_output=True, **_INPUT)
+            ones = None if weights is None else np.ones(X_val.shape[0])
+            validation = self._prepared(X_val, *self._encode(y_val, ones, is_whole=False))
+        loss = PenalisedLoss(self.module_, self.out_activation_, self.alpha, weights is not None)
+        draws = self.dropout or self.module is not None
+        try:
+            # With `t_` in the seed, each `partial_fit` drops other units.
+            with seeded(random.randint(2**31) + self.t_) if draws else contextlib.nullcontext():
+                if self.solver == "lbfgs":
+                    run_lbfgs(self, *data, loss)
+                else:
+                    self._descend(data, validation, loss, random, partial)
+        except train.TrainingDiverged as error:
+            raise ValueError(f"The solver produced non-finite values: {error}") from error
+        self.module_.zero_grad()
+        layers = linear_layers(self.module_)
+        self.coefs_ = [each.weight._array.T for each in layers]
+        self.intercepts_ = [np.zeros(0) if each.bias is None else each.bias._array for each in layers]
+        return self
+
+    def _check_combination(self, has_x_val: bool, has_y_val: bool, partial: bool) -> None:
+        if has_x_val != has_y_val:
+            raise ValueError("X_val and y_val must be given together")
+        if partial and self.early_stopping:
+            raise ValueError("partial_fit does not support early_stopping=True")
+        if self.solver == "lbfgs" and (self.dropout or self.batch_norm or has_x_val):
+            raise NotImplementedError('dropout, batch_norm and X_val need solver="adam" or "sgd"')
+        for name, default in _LAYER_DEFAULTS.items():
+            if self.module is not None and not np.array_equal(getattr(self, name), default):
+                raise ValueError(f"module builds the whole network, so {name} must be left at {default!r}")
+
+    def _start(self, features: int, outputs: int, dtype: np.dtype[Any], random: np.random.RandomState) -> None:
+        if self.module is None:
+            sizes = self.hidden_layer_sizes if np.iterable(self.hidden_layer_sizes) else [self.hidden_layer_sizes]
+            widths = [features, *(as_count("each of hidden_layer_sizes", each) for each in sizes), outputs]
+            with seeded(0):
+                network = build(widths, self.activation, self.dropout, self.batch_norm)
+        elif isinstance(self.module, nn.Module):
+            raise TypeError("module must be a function of (n_features, n_outputs) that builds an nn.Module, not one")
+        else:
+            with seeded(random.randint(2**31)):
+                network = self.module(features, outputs)
+            if not isinstance(network, nn.Module):
+                raise TypeError(f"module must return an nn.Module, got {type(network).__name__}")
+        self.module_, self._dtype = network.to(wrap(np.zeros(0, dtype)).dtype), dtype
+        if self.module is None:
+            initialise(network, self.activation, random)
+        self.n_outputs_, self.n_layers_, self.out_activation_ = outputs, len(linear_layers(network)) + 1, self._link()
+        self.n_iter_ = self.t_ = self._stalled_epochs = 0
+        self._optimizer: Any = None
+        self._best_state: Any = None
+
+    def _prepared(self, X: Rows, truth: Values, weights: Values | None) -> tuple[Rows, Values]:
+        if truth.shape[1] != self.n_outputs_:
+            raise ValueError(f"y has {truth.shape[1]} outputs, but the model has {self.n_outputs_}")
+        target = truth if weights is None else np.column_stack([truth, weights])
+        return as_numbers(X, "X", self._dtype), as_numbers(target, "y", self._dtype)
+
+    def _descend(self, data: Any, validation: Any, loss: PenalisedLoss, random: Any, partial: bool) -> None:
+        x, target = data
+        if self.early_stopping and validation is None:
+            strata = target[:, 0] if is_classifier(self) and self.n_outputs_ == 1 else None
+            parts = train_test_split(*data, test_size=self.validation_fraction, random_state=random, stratify=strata)
+            (x, target), validation = parts[::2], parts[1::2]
+            if len(validation[1]) < 2:
+                raise ValueError("The validation set is too small: raise validation_fraction, or pass more rows")
+        self._start_curves(validation is not None)
+        if not partial or self._optimizer is None:
+            self._optimizer = new_optimizer(self)
+        size = 200 if self.batch_size == "auto" else self.batch_size
+        if self.batch_size != "auto" and size > len(target):
+            warnings.warn(f"batch_size is clipped to the {len(target)} rows that there are", stacklevel=4)
+        batches, epochs = Batches(x, target, size, random if self.shuffle else None), 1 if partial else self.max_iter
+        progress = Progress(self, len(target), validation)
+        history = train.fit(self.module_, batches, loss, self._optimizer, epochs=epochs, callbacks=progress)
+        if not partial and not progress.has_converged and history.epochs == epochs:
+            message = f"Stochastic Optimizer: Maximum iterations ({epochs}) reached before convergence"
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        if self.early_stopping and self._best_state is not None:
+            self.module_.load_state_dict(self._best_state)
+
+    def _start_curves(self, validates: bool) -> None:
+        """A warm start extends them. What doesn't apply is None."""
+        starts = {
+            "loss_curve_": [],
+            "best_loss_": None if self.early_stopping else math.inf,
+            "best_validation_score_": -math.inf if self.early_stopping else None,
+            "validation_scores_": [] if validates else None,
+            "validation_loss_curve_": [] if validates else None,
+        }
+        vars(self).update({name: start for name, start in starts.items() if getattr(self, name, None) is None})
+
+    def _take_coefs(self, copy: bool) -> None:
+        """Users assign to `coefs_` and `intercepts_`, and a pickle parts them from the network's memory."""
+        for layer, coef, intercept in zip(linear_layers(self.module_), self.coefs_, self.intercepts_, strict=True):
+            bind(layer.weight, np.asarray(coef).T, copy)
+            bind(layer.bias, np.asarray(intercept), copy)
+
+    def _linked(self, output: Tensor) -> Values:
+        values: Values = _LINKS[self.out_activation_](output.numpy())
+        return values
+
+    def _outputs(self, X: Any) -> Values:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **_INPUT)
+        self._take_coefs(copy=False)
+        values = self._linked(train.predict(self.module_, X, rows_at_once(X)))
+        return values.astype(np.result_type(values, X.dtype), copy=False)
