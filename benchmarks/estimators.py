@@ -24,7 +24,7 @@ CASES = {  # the estimator, and what differs from its defaults
 def load(case, folder):
     """X_train, X_test, y_train, y_test, in float64."""
     if case == "fashion" and folder.exists():
-        (x, y), (x_test, y_test) = load_mnist(folder)
+        (x, y), (x_test, y_test) = load_mnist(folder, normalize=False)
         return x.reshape(len(x), -1) / 255, x_test.reshape(len(x_test), -1) / 255, y, y_test
     if case == "fashion":
         X, y = datasets.make_blobs(70_000, 784, centers=10, cluster_std=60, random_state=0)
@@ -66,9 +66,9 @@ def main():
     options = parser.parse_args()
     if "fashion" in options.cases and not options.folder.exists():
         print(f"There is no {options.folder}, so 'fashion' is synthetic data of Fashion-MNIST's size.")
-    print('| seconds (test score) | scikit-learn | ours | ours with dtype="float32" |\n|---|---|---|---|')
+    print('| seconds (test score) | scikit-learn | ours | ours with dtype="float64" |\n|---|---|---|---|')
     for case in (each for each in options.cases if each != "sweep"):
-        variants = (False, {}), (True, {}), (True, {"dtype": "float32"})
+        variants = (False, {}), (True, {}), (True, {"dtype": "float64"})
         runs = [in_new_process(time_fit, case, options.folder, *each) for each in variants]
         print(f"| {case} |", *(f"{took:.2f} ({score:.4f}), {runs[0][0] / took:.1f}x |" for took, score in runs))
     if "sweep" in options.cases:

@@ -38,6 +38,7 @@ USES = {
     "vision.utils.save_image(x, 'x.png')": "PIL",
     "datasets.load_mnist(name='mnist')": "pooch",
     "tg.estimators": "sklearn",
+    "tg.distributed.init_process_group()": "mpi4py",
 }
 
 

@@ -113,6 +113,19 @@ def test_it_warns_at_max_iter_and_keeps_float32():
     assert MLPClassifier(max_iter=2, dtype="float32").fit(X, LABELS).coefs_[0].dtype == np.float32
 
 
+def test_a_large_fit_trains_in_float32_but_keeps_the_dtype_of_x():
+    rows, y = np.tile(X, (10, 1)), np.tile(LABELS, 10)
+    settings = {"hidden_layer_sizes": (100, 100), "max_iter": 2, "learning_rate_init": 0.001, "batch_size": 200}
+    ours, theirs = (each.fit(rows, y) for each in both(MLPClassifier, **settings))
+    assert ours.coefs_[0].dtype == np.float64 and (ours.coefs_[0] == ours.coefs_[0].astype("f")).all()
+    for each in ours, theirs:
+        each.partial_fit(rows, y)
+    assert ours.loss_curve_ == pytest.approx(theirs.loss_curve_, rel=1e-4)
+    assert_same(ours.set_params(dtype="float64").fit(rows, y), theirs.fit(rows, y))
+    coefs = ours.set_params(dtype="auto").fit(rows * 1e5, y).coefs_[0]
+    assert (coefs != coefs.astype("f")).any()
+
+
 def test_balanced_classes_are_sample_weights():
     y = (X[:, 0] > 1).astype(int)
     ours, theirs = both(MLPClassifier)
@@ -172,3 +185,11 @@ def test_model_selection_and_inspection():
 def test_errors_name_the_cause(settings, error, message):
     with pytest.raises(error, match=message):
         MLPRegressor(**settings).fit(X, X[:, 0])
+
+
+def test_a_warm_start_refuses_other_layers_and_classes():
+    model = MLPClassifier(**QUICK, warm_start=True).fit(X, LABELS)
+    with pytest.raises(ValueError, match=r"classes \[0, 1\]"):
+        model.fit(X, LABELS % 2)
+    with pytest.raises(NotImplementedError, match="dropout was 0.0"):
+        model.set_params(dropout=0.5).fit(X, LABELS)

@@ -14,6 +14,7 @@ EXTRAS = {
     "tensorboardX": "tensorboard",
     "PIL": "vision",
     "sklearn": "estimators",
+    "mpi4py": "distributed",
 }
 
 

@@ -20,6 +20,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from .. import nn, train
 from .._tensor import Tensor
+from ..autograd.models import float_dtype
 from ..core import wrap
 from ..core.dtypes import Values
 from ..train.arguments import as_count
@@ -31,7 +32,7 @@ _LINKS: dict[str, Any] = {
     "identity": np.asarray, "exp": np.exp, "logistic": special.expit, "softmax": lambda rows: special.softmax(rows, 1),
 }  # fmt: skip
 _INPUT = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
-_LAYER_DEFAULTS = {"hidden_layer_sizes": (100,), "activation": "relu", "dropout": 0.0, "batch_norm": False}
+_LAYERS: dict[str, Any] = {"hidden_layer_sizes": (100,), "activation": "relu", "dropout": 0.0, "batch_norm": False}
 
 
 class BaseMLP(BaseEstimator):  # type: ignore[misc]
@@ -42,11 +43,13 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "batch_norm": ["boolean"],
         "module": [callable, None],
-        "dtype": [StrOptions({"float32", "float64"}), None],
+        "dtype": [StrOptions({"auto", "float32", "float64"})],
     }
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -73,17 +76,20 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         if weights is not None and not weights.any():
             raise ValueError("every row has a weight of zero, so there is nothing to learn from")
         if is_new:
-            self._start(X.shape[1], truth.shape[1], np.dtype(self.dtype or X.dtype), random)
+            self._start(X.shape[1], truth.shape[1], np.dtype(X.dtype if self.dtype == "auto" else self.dtype), random)
         else:
             self._take_coefs(copy=True)
-        data, validation = self._prepared(X, truth, weights), None
+        dtype = np.dtype(np.float32) if not partial and self._suits_float32(X, truth, weights) else self._dtype
+        data, validation = self._prepared(X, truth, weights, dtype), None
         if X_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, reset=False, multi_output=True, **_INPUT)
             ones = None if weights is None else np.ones(X_val.shape[0])
-            validation = self._prepared(X_val, *self._encode(y_val, ones, is_whole=False))
+            val_truth, val_weights = self._encode(y_val, ones, is_whole=False)
+            validation = self._prepared(X_val, val_truth, val_weights, dtype)
         loss = PenalisedLoss(self.module_, self.out_activation_, self.alpha, weights is not None)
         draws = self.dropout or self.module is not None
         try:
+            self._cast(dtype)
             # With `t_` in the seed, each `partial_fit` drops other units.
             with seeded(random.randint(2**31) + self.t_) if draws else contextlib.nullcontext():
                 if self.solver == "lbfgs":
@@ -92,11 +98,27 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
                     self._descend(data, validation, loss, random, partial)
         except train.TrainingDiverged as error:
             raise ValueError(f"The solver produced non-finite values: {error}") from error
-        self.module_.zero_grad()
+        finally:
+            self.module_.zero_grad()
+            self._cast(self._dtype)
         layers = linear_layers(self.module_)
         self.coefs_ = [each.weight._array.T for each in layers]
         self.intercepts_ = [np.zeros(0) if each.bias is None else each.bias._array for each in layers]
         return self
+
+    def _suits_float32(self, X: Rows, truth: Values, weights: Values | None) -> bool:
+        """Half the digits take half the time. That is worth it in a long run, and safe on values of a usual size."""
+        products = X.shape[0] * sum(each.numel() for each in self.module_.parameters())
+        if self.dtype != "auto" or self.solver == "lbfgs" or products < 10**7:
+            return False
+        parts = [X, truth] if weights is None else [X, truth, weights]
+        return all(1e-4 < max(each.max(), -each.min()) < 1e4 for each in parts)
+
+    def _cast(self, dtype: np.dtype[Any]) -> None:
+        if float_dtype(self.module_) != dtype:
+            self.module_.to(wrap(np.zeros(0, dtype)).dtype)
+            if self._optimizer is not None:  # loading gives its state the weights' dtype
+                self._optimizer.load_state_dict(self._optimizer.state_dict())
 
     def _check_combination(self, has_x_val: bool, has_y_val: bool, partial: bool) -> None:
         if has_x_val != has_y_val:
@@ -105,9 +127,12 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             raise ValueError("partial_fit does not support early_stopping=True")
         if self.solver == "lbfgs" and (self.dropout or self.batch_norm or has_x_val):
             raise NotImplementedError('dropout, batch_norm and X_val need solver="adam" or "sgd"')
-        for name, default in _LAYER_DEFAULTS.items():
+        for name, default in _LAYERS.items():
             if self.module is not None and not np.array_equal(getattr(self, name), default):
                 raise ValueError(f"module builds the whole network, so {name} must be left at {default!r}")
+        for name, value in self._built_with.items() if hasattr(self, "coefs_") else ():
+            if not np.array_equal(getattr(self, name), value):
+                raise NotImplementedError(f"{name} was {value!r}, and can't change in a warm start or partial_fit")
 
     def _start(self, features: int, outputs: int, dtype: np.dtype[Any], random: np.random.RandomState) -> None:
         if self.module is None:
@@ -122,19 +147,22 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
                 network = self.module(features, outputs)
             if not isinstance(network, nn.Module):
                 raise TypeError(f"module must return an nn.Module, got {type(network).__name__}")
-        self.module_, self._dtype = network.to(wrap(np.zeros(0, dtype)).dtype), dtype
+        self.module_, self._dtype = network, dtype
+        self._optimizer: Any = None
+        self._best_state: Any = None
+        fixed = *_LAYERS, "module", "dtype", "loss"
+        self._built_with: dict[str, Any] = {name: getattr(self, name) for name in fixed if hasattr(self, name)}
+        self._cast(dtype)
         if self.module is None:
             initialise(network, self.activation, random)
         self.n_outputs_, self.n_layers_, self.out_activation_ = outputs, len(linear_layers(network)) + 1, self._link()
         self.n_iter_ = self.t_ = self._stalled_epochs = 0
-        self._optimizer: Any = None
-        self._best_state: Any = None
 
-    def _prepared(self, X: Rows, truth: Values, weights: Values | None) -> tuple[Rows, Values]:
+    def _prepared(self, X: Rows, truth: Values, weights: Values | None, dtype: np.dtype[Any]) -> tuple[Rows, Values]:
         if truth.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {truth.shape[1]} outputs, but the model has {self.n_outputs_}")
         target = truth if weights is None else np.column_stack([truth, weights])
-        return as_numbers(X, "X", self._dtype), as_numbers(target, "y", self._dtype)
+        return as_numbers(X, "X", dtype), as_numbers(target, "y", dtype)
 
     def _descend(self, data: Any, validation: Any, loss: PenalisedLoss, random: Any, partial: bool) -> None:
         x, target = data
@@ -161,14 +189,14 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _start_curves(self, validates: bool) -> None:
         """A warm start extends them. What doesn't apply is None."""
-        starts = {
+        starts: dict[str, Any] = {
             "loss_curve_": [],
             "best_loss_": None if self.early_stopping else math.inf,
             "best_validation_score_": -math.inf if self.early_stopping else None,
             "validation_scores_": [] if validates else None,
             "validation_loss_curve_": [] if validates else None,
         }
-        vars(self).update({name: start for name, start in starts.items() if getattr(self, name, None) is None})
+        self._keep({name: start for name, start in starts.items() if getattr(self, name, None) is None})
 
     def _take_coefs(self, copy: bool) -> None:
         """Users assign to `coefs_` and `intercepts_`, and a pickle parts them from the network's memory."""

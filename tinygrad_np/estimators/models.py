@@ -43,7 +43,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         momentum: float = 0.9, nesterovs_momentum: bool = True, early_stopping: bool = False,
         validation_fraction: float = 0.1, beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-8,
         n_iter_no_change: float = 10, max_fun: int = 15000, dropout: float = 0.0, batch_norm: bool = False,
-        module: Callable[[int, int], nn.Module] | None = None, dtype: str | None = None,
+        module: Callable[[int, int], nn.Module] | None = None, dtype: str = "auto",
         class_weight: dict[Any, float] | str | None = None,
     ) -> None:  # fmt: skip
         self._keep(locals())
@@ -125,7 +125,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         momentum: float = 0.9, nesterovs_momentum: bool = True, early_stopping: bool = False,
         validation_fraction: float = 0.1, beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-8,
         n_iter_no_change: float = 10, max_fun: int = 15000, dropout: float = 0.0, batch_norm: bool = False,
-        module: Callable[[int, int], nn.Module] | None = None, dtype: str | None = None,
+        module: Callable[[int, int], nn.Module] | None = None, dtype: str = "auto",
     ) -> None:  # fmt: skip
         self._keep(locals())
 

@@ -45,7 +45,7 @@ def build(widths: list[int], activation: str, dropout: float, batch_norm: bool) 
         network.append(ACTIVATIONS[activation]())
         if dropout:
             network.append(nn.Dropout(float(dropout)))
-    return network.append(nn.Linear(*widths[-2:]))
+    return network.append(nn.Linear(widths[-2], widths[-1]))
 
 
 def linear_layers(network: nn.Module) -> list[Any]:
@@ -79,7 +79,7 @@ class PenalisedLoss(Objective):
         self.is_opaque, self.link, self.alpha, self.is_weighted = False, link, float(alpha), is_weighted
         self.matrices = [each for each in network.parameters() if each.ndim > 1]
 
-    def count(self, target: Tensor) -> float:
+    def count(self, target: Tensor, weights: Values | None = None) -> float:
         return 0 if self.is_weighted and not target._array[:, -1].any() else len(target._array)
 
     def divisor(self, target: Tensor) -> Any:

@@ -13,6 +13,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import optim, train
+from .._tensor import Tensor
 from ..compiler.hot import own_policy
 from ..compiler.hot.policy import Policy
 from ..core import wrap
@@ -21,7 +22,10 @@ from ..core.modes import enable_grad
 from ..optim.optimizer import Counts, Group
 from ..train.arrays import Rows, row_taker
 from ..train.batches import ArrayBatches
+from ..train.stepper import REHEARSALS, WORTH_COMPILING, Rehearsals, Stepper
 from .network import PenalisedLoss
+
+_USUAL_EPOCHS = 150  # that a run is taken to go on for, unless `max_iter` ends it sooner
 
 
 def rows_at_once(x: Rows) -> int:
@@ -45,6 +49,24 @@ class Batches(ArrayBatches):
             yield wrap(take_x(rows, 0)), wrap(self.y.take(rows, 0))
 
 
+class UnbrokenStepper(Stepper):
+    """A run that is never resumed needs to rehearse only once, and can replay short epochs and last batches too."""
+
+    def __init__(self, run: train.Run) -> None:
+        super().__init__(run.model, run.objective, run.optimizer, None)
+        self.max_epochs = run.epochs
+
+    def _plan_replays(self, steps: int, x: Tensor, y: Tensor) -> Rehearsals:
+        assert self.arrays
+        plan, (full, rest) = self.rehearsals, divmod(len(self.arrays.y), len(y))
+        epochs_to_come = min(self.max_epochs - self.epoch + 1, _USUAL_EPOCHS + self.epoch)
+        for rows, count in (len(y), full), (rest, 1):
+            # The penalty, and float64, make a step dearer than `fit` estimates.
+            if rows and 3 * self._eager_seconds(rows) * count * epochs_to_come >= 2 * WORTH_COMPILING:
+                plan.setdefault((rows, *x.shape[1:]), REHEARSALS)
+        return plan
+
+
 class Adam(optim.Adam):
     """scikit-learn adds epsilon before it corrects the average's bias, and PyTorch after."""
 
@@ -64,6 +86,9 @@ class Progress(train.Callback):
 
     def __init__(self, model: Any, rows: int, validation: tuple[Rows, Values] | None) -> None:
         self.model, self.rows, self.validation, self.has_converged = model, rows, validation, False
+
+    def on_train_begin(self, run: train.Run) -> None:
+        run.stepper = UnbrokenStepper(run)
 
     def on_epoch_end(self, run: train.Run, logs: dict[str, float]) -> None:
         model = self.model

@@ -26,6 +26,7 @@ from .weights import Weighted, weighted_loss
 WORTH_COMPILING = 0.3  # seconds of eager steps, by a rough estimate; compiling takes about as long
 _STEP_SECONDS, _WEIGHT_SECONDS = 1e-4, 5e-11  # that estimate: for each step, and for each weight and target in it
 REHEARSALS = 3  # the eager calls that `compile` needs before it replays
+Rehearsals = dict[tuple[int, ...], int]  # the shapes of input to replay, each with the eager calls that come first
 
 # A snapshot costs up to one step, so it is taken after this many, or after a tenth of them when an epoch begins.
 SNAPSHOT_STEPS = 200
@@ -51,6 +52,7 @@ class Stepper:
         self.dtype = float_dtype(model)
         self.trained: list[Tensor] = []  # a replay that read them from the groups would be guarded on the rates too
         self.compiled: Any = None
+        self.rehearsals: Rehearsals = {}
         self.policy = Policy()
         self.previous: tuple[Any, Tensor, Objective | Weighted] | None = None  # the last batch that was learnt from
         self.steps = self.since_snapshot = 0
@@ -62,7 +64,7 @@ class Stepper:
 
     def begin_epoch(self, epoch: int, batches: Iterable[Any], first: Any) -> None:
         """`epoch` counts from 1, and `first` is its first batch."""
-        self.epoch, self.batch, self.rehearsals = epoch, 0, REHEARSALS
+        self.epoch, self.batch = epoch, 0
         self.arrays = batches if isinstance(batches, ArrayBatches) else None  # known to be finite
         if not self.steps:
             modules = [each for each in (self.objective.given, self.model) if isinstance(each, nn.Module)]
@@ -70,23 +72,28 @@ class Stepper:
         self.buffers = self.last_good.small_buffers()
 
         steps = known_length(batches)
-        seconds = epoch * steps * (_STEP_SECONDS + _WEIGHT_SECONDS * self.weights * first[1].numel())
-        is_worth_it = steps >= 2 * REHEARSALS and seconds >= WORTH_COMPILING and type(first[0]) is Tensor
-        self.replayed_shape = first[0]._array.shape if is_worth_it else None
+        self.rehearsals = self._plan_replays(steps, *first[:2]) if type(first[0]) is Tensor else {}
         self.look_again()
-        if self.replayed_shape is not None:
+        if self.rehearsals:
             self.compiled = self.compiled or _compiled_step(
                 self.model, self.objective, self.optimizer, self.trained, self.max_grad_norm
             )
-        if self.replayed_shape is not None or steps < 4 * REHEARSALS:  # too few ordinary steps to gain anything
+        if self.rehearsals or steps < 4 * REHEARSALS:  # too few ordinary steps to gain anything
             self.policy.countdown = math.inf
+
+    def _plan_replays(self, steps: int, x: Tensor, y: Tensor) -> Rehearsals:
+        seconds = self.epoch * steps * self._eager_seconds(y.numel())
+        return {x._array.shape: REHEARSALS} if steps >= 2 * REHEARSALS and seconds >= WORTH_COMPILING else {}
+
+    def _eager_seconds(self, targets: int) -> float:
+        return _STEP_SECONDS + _WEIGHT_SECONDS * self.weights * targets
 
     def look_again(self) -> None:
         """Ends this epoch's replays if user code has become part of the step."""
         if self.max_grad_norm is not None:
             self.trained[:] = [each for group in self.optimizer.param_groups for each in group["params"]]
-        if self.replayed_shape is not None and not is_stock(self.model, self.objective, self.optimizer):
-            self.replayed_shape = None
+        if self.rehearsals and not is_stock(self.model, self.objective, self.optimizer):
+            self.rehearsals = {}
 
     def step(self, x: Any, y: Tensor, weighted: Weighted | None = None) -> tuple[float, float, Any]:
         """The loss, how much it counts, and the model's output."""
@@ -96,9 +103,7 @@ class Stepper:
             with unsampled():  # a resumed run does this, and the check of all labels, at other steps
                 self.last_good.check()
             snapshot, self.since_snapshot = self.last_good.take(self._place()), 0
-        loss, count, output = (
-            self.replayed_shape is not None and self._replay(x, y, weighted) or self._ordinary_step(x, y, weighted)
-        )
+        loss, count, output = self.rehearsals and self._replay(x, y, weighted) or self._ordinary_step(x, y, weighted)
         if not self.steps:
             with unsampled():
                 self._check_all_labels(output)
@@ -126,7 +131,7 @@ class Stepper:
 
     def _replay(self, x: Any, y: Tensor, weighted: Weighted | None) -> tuple[float, float, Any] | None:
         """None if this batch needs an ordinary step."""
-        if type(x) is not Tensor or x._array.shape != self.replayed_shape:
+        if type(x) is not Tensor or (shape := x._array.shape) not in self.rehearsals:
             return None
         if self.arrays is None and (
             type(y) is not Tensor or x.requires_grad or y.requires_grad or not is_tame([x._array, y._array])
@@ -139,8 +144,8 @@ class Stepper:
             if not self.objective.has_unreduced:
                 return None
             batch += weighted.shares(y, count, self.dtype), wrap(np.array(weighted.gain, self.dtype))
-        self.rehearsals -= 1
-        loss, output = self.compiled(*batch) if self.rehearsals < 0 else self.compiled.rehearse(*batch)
+        self.rehearsals[shape] -= 1
+        loss, output = self.compiled(*batch) if self.rehearsals[shape] < 0 else self.compiled.rehearse(*batch)
         self._check(value := loss._array.item())
         return value, count, output
 
