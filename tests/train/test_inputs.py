@@ -70,3 +70,14 @@ def test_only_wild_scales_that_reach_a_linear_layer_get_a_warning():
     with warnings.catch_warnings(action="error"):
         train.fit(nn.Linear(3, 2), (X * [1, 255, 0], Y), "CrossEntropy")
         train.fit(nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 2)), (X * [1, 1e4, 1], Y), "CrossEntropy")
+
+
+def test_a_tuple_of_rows_is_one_input():
+    model = nn.Sequential(nn.Embedding(5, 2))
+    tg.testing.assert_close(train.predict(model, ((0, 1), (2, 3))), train.predict(model, [[0, 1], [2, 3]]))
+
+
+@pytest.mark.parametrize("dtype, error", [(int, RuntimeError), (float, ValueError)])
+def test_several_labels_in_a_row_need_the_binary_loss(dtype, error):
+    with pytest.raises(error, match="BinaryCrossEntropy"):
+        train.fit(nn.Linear(3, 3), (X, (X > 0).astype(dtype)), "CrossEntropy")

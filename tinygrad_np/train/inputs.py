@@ -62,12 +62,14 @@ def as_inputs(model: nn.Module, x: Any, name: str, columns: list[str] | None) ->
     """Floats take the model's dtype. Integers may be indices, so they stay, unless the first layer needs floats."""
     first = next((each for each in model.modules() if not isinstance(each, nn.Sequential | nn.Flatten)), None)
     needs_floats, dtype = isinstance(first, _NEED_FLOATS), float_dtype(model)
-    if isinstance(x, tuple) and (needs_floats or all(map(np.isscalar, x))):  # it can only be a tuple of rows
-        x = list(x)
+    if isinstance(x, tuple):
+        is_plain = not any(getattr(each, "shape", ()) for each in x)
+        if needs_floats or not x or np.isscalar(x[0]) or (is_plain and not _takes(_forward(model), len(x))):
+            x = list(x)  # it is a tuple of rows
     if not isinstance(x, tuple | Mapping) or is_sparse(x):  # SciPy's DOK matrix is a dict
         return as_numbers(x, name, dtype, columns, keep_integers=not needs_floats)
     if not x or needs_floats:
-        raise ValueError(f"{name} is a dict of {len(x)} inputs, but the model takes one array or table")
+        raise ValueError(f"{name} is a dict of {len(x)} inputs, which the model can't take; pass an array or a table")
     parts = [as_numbers(each, name, dtype, keep_integers=True) for name, each in named_inputs(x, name).items()]
     return tuple(parts) if isinstance(x, tuple) else dict(zip(x, parts))
 
@@ -81,14 +83,17 @@ def _takes(forward: Callable[..., Any], count: int, names: tuple[str, ...] = ())
     return True
 
 
+def _forward(model: nn.Module) -> Callable[..., Any]:
+    """The `forward` whose signature counts: a wrapper's passes anything on."""
+    inner = getattr(model, "_orig_mod", model)
+    return type(inner.module if type(inner).__name__ == "DistributedDataParallel" else inner).forward
+
+
 def call(model: nn.Module, x: Any) -> Any:
     """Spreads several inputs over the parameters of `forward`, unless it takes them as one."""
     if type(x) is Tensor or not isinstance(x, tuple | list | Mapping):
         return model(x)
-    inner = getattr(model, "_orig_mod", model)
-    if type(inner).__name__ == "DistributedDataParallel":
-        inner = inner.module
-    forward = type(inner).forward
+    forward = _forward(model)
     if isinstance(x, Mapping):
         return model(**x) if _takes(forward, 0, tuple(x)) or not _takes(forward, 1) else model(x)
     is_spread = not _takes(forward, 1) or (type(x) is tuple and _takes(forward, len(x)))  # a DataLoader's is a list

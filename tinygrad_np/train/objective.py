@@ -81,7 +81,7 @@ class Objective:
             raise TypeError(f"loss must be an instance, such as {loss.__name__}(), not the class")
         self.given = loss if callable(loss) else resolve("loss", loss, LOSSES)
         called = loss.func if isinstance(loss, functools.partial) and not loss.args else loss
-        self.function = next((each for kind, each in FUNCTIONS.items() if isinstance(called, kind)), called)
+        self.function: Any = next((each for kind, each in FUNCTIONS.items() if isinstance(called, kind)), called)
         if self.given == "BinaryCrossEntropy":
             self.function = F.binary_cross_entropy_with_logits
         self.is_opaque = callable(loss) and type(loss) not in FUNCTIONS and called not in FUNCTIONS.values()
@@ -111,14 +111,14 @@ class Objective:
 
     def unreduced(self, output: Tensor, target: Tensor) -> Any:
         """The loss of each element or label."""
-        given: Any = self.given
-        if isinstance(self.given, str):
+        given = self.given
+        if isinstance(given, str):
             return getattr(self, LOSSES[given])(output, target, "none")
         if self.function in _ELEMENTWISE:
             self.check_labels(output, target._array)
             target = matched(output, target)
         if not isinstance(given, nn.Module):
-            return given(output, target, reduction="none")
+            return given(output, target, reduction="none")  # type: ignore[call-arg]
         settings = {name: getattr(given, name) for name in given._tg_settings}
         return self.function(output, target, **settings | {"reduction": "none"})
 
@@ -135,6 +135,9 @@ class Objective:
     def check_labels(self, output: Tensor, labels: Values) -> None:
         if self._threshold(output) is not None and not self.is_opaque:
             run(_check_binary, labels)
+        is_one_hot = self.given == "CrossEntropy" and labels.ndim == 2 and labels.shape[1:] == output._array.shape[1:]
+        if is_one_hot and self.is_classwise and (wrong := np.count_nonzero(labels == 1, 1) > 1).any():
+            raise ValueError(f'row {wrong.argmax()} of y has several labels; for those, use "BinaryCrossEntropy"')
 
     # How much each batch counts
 
@@ -217,10 +220,12 @@ class Objective:
     def cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
         if self.is_binary or output._array.shape[1:] in ((), (1,)):
             return self.binary_cross_entropy(output, target, reduction)
+        if target._array.shape == output._array.shape and target._array.dtype.kind != "f":
+            raise RuntimeError('y has a column for each unit: make one-hot rows floats, or use "BinaryCrossEntropy"')
         return F.cross_entropy(output, target, ignore_index=self._ignored, reduction=reduction)
 
     def binary_cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
-        if self.function is F.binary_cross_entropy:
+        if self.is_binary and self._threshold(output):  # the outputs are probabilities
             return F.binary_cross_entropy(output, matched(output, target), reduction=reduction)
         run(_check_binary, target._array)
         return F.binary_cross_entropy_with_logits(output, matched(output, target), reduction=reduction)

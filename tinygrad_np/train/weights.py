@@ -99,7 +99,9 @@ class Weighting:
             raise ValueError("every training row has a weight of zero")
 
     def _weights(self, y: Values, sample_weight: Values | None) -> Any:
-        weights = self.by_class(y) if self.by_class else np.ones(len(y))
+        if self.by_class is None:
+            return (np.ones(len(y)) if sample_weight is None else sample_weight) / self.mean
+        weights = self.by_class(y)
         return (weights if sample_weight is None else weights * leading(sample_weight, weights.ndim)) / self.mean
 
     def __call__(self, objective: Objective, y: Tensor, sample_weight: Tensor | None = None) -> Weighted:
@@ -122,14 +124,14 @@ class Weighted:
     def shares(self, target: Tensor, count: float, dtype: np.dtype[Any]) -> Tensor:
         """What each loss is multiplied by."""
         weights = self.weights
-        if self.objective.counts_labels(target):
+        if weights.ndim < target._array.ndim and self.objective.counts_labels(target):
             weights = np.broadcast_to(leading(weights, target.ndim), target._array.shape)
         return wrap((weights if self.objective.is_sum or not count else weights / count).astype(dtype))
 
     @property
     def gain(self) -> float:
         """How much more than an average batch this one counts. Without it, a batch of one row would have no weight."""
-        return 1.0 if self.objective.is_sum else float(self.weights.mean())
+        return 1.0 if self.objective.is_sum else float(self.weights.sum()) / self.weights.size
 
     def measure(self, output: Any, target: Tensor, count: float) -> tuple[Tensor, float]:
         objective = self.objective
