@@ -81,6 +81,7 @@ def test_a_second_derivative_of_a_gamma_sample_is_refused():
 
 
 @pytest.mark.parametrize("make", [lambda a: D.Gamma(a, 1), D.Dirichlet, D.Poisson, lambda a: D.Laplace(a, 1)])
+@pytest.mark.extras
 def test_compiled_draws_are_the_eager_ones(make):
     def draw(a):
         return make(a).sample((40,))

@@ -48,8 +48,9 @@ def test_resize_keeps_the_memory_in_order():
 def test_buffers_and_dlpack_share_memory():
     data = bytearray([1, 2, 3, 4])
     x = tg.frombuffer(data, dtype=tg.uint8, count=2, offset=1)
-    tg.from_dlpack(np.from_dlpack(x)).add_(5)
-    assert list(data) == [1, 7, 8, 4]
+    shared = tg.from_dlpack(np.from_dlpack(x))  # which NumPy 2.1 makes read-only
+    x.add_(5)
+    assert list(data) == [1, 7, 8, 4] and shared.tolist() == [7, 8]
     assert (x.nbytes, x.layout, tg.zeros(1, layout=x.layout).tolist()) == (2, tg.strided, [0])
     with pytest.raises(BufferError, match="detach"):
         np.from_dlpack(tg.ones(1, requires_grad=True))

@@ -52,6 +52,7 @@ def test_a_singular_triangle_gives_infinities(batch):
     assert linalg.solve_triangular(tg.zeros(*batch, 1, 1), tg.ones(1, 1), upper=True).isinf().all()
 
 
+@pytest.mark.extras
 def test_tracing_a_triangular_solve_leaves_the_dtype_its_references():
     a, dtype = tg.eye(3), np.dtype(np.float32)
     held = [dtype] * 100  # so that a fault fails this test, and no other
