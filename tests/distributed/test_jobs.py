@@ -7,7 +7,7 @@ pytestmark = pytest.mark.extras
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
-@pytest.mark.parametrize("script", ["training.py"])
+@pytest.mark.parametrize("script", ["training.py", "fitting.py"])
 def test_ranks_do_what_one_process_does(script, ranks, tmp_path):
     code, output = launch(tmp_path, ranks, script)
     assert code == 0 and output.count("passed") == ranks, output

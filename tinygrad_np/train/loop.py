@@ -7,7 +7,7 @@ import itertools
 import math
 import numbers
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +30,7 @@ from .history import History, Path
 from .inputs import as_inputs, batch_taker, call, row_count, warn_of_scales
 from .objective import METRICS, Loss, Objective
 from .optimizers import optimizer_for, steps_each_batch
+from .parallel import OneProcess, ranks_for, unwrapped
 from .recovery import NotFinite, fault_in
 from .split import split_rows, strata
 from .stepper import Stepper
@@ -71,7 +72,9 @@ def fit(
 
     `resume_from` is a file of ModelCheckpoint's, and its epochs count towards `epochs`.
     """
+    ranks, model = ranks_for(model), unwrapped(model)
     hooks = as_callbacks(callbacks) + ([ProgressBar()] if use_progress_bar else [])
+    hooks.sort(key=lambda each: isinstance(each, ModelCheckpoint))  # last, to save what the others changed
     columns, objective, scored = columns_for(model, data), _as_objective(loss), keyed(metrics)
     if max_grad_norm is not None and not (isinstance(max_grad_norm, numbers.Real) and max_grad_norm > 0):
         raise ValueError(f"max_grad_norm must be a number above 0, or None, got {max_grad_norm!r}")
@@ -96,11 +99,12 @@ def fit(
         validation,
         as_count("epochs", epochs, 0),
         scored,
-        sorted(hooks, key=lambda each: isinstance(each, ModelCheckpoint)),  # last, to save what the others changed
+        ranks.callbacks(hooks),
         optimizer_for(model, optimizer, scheduler),
         scheduler,
         steps_each_batch(scheduler, scheduler_interval),
-        _weighting(model, objective, batches, class_weight),
+        ranks,
+        _weighting(model, objective, batches, class_weight, ranks.batches),
         {
             "validation_split": (float(validation_split), int(validation_seed)) if validation_split else None,
             "sample_weight": None if sample_weight is None else True,
@@ -126,13 +130,16 @@ def evaluate(
     class_weight: Any = None,
 ) -> dict[str, float]:
     """The loss and the metrics on `data`, in eval mode."""
+    model = unwrapped(model)
     batches = as_batches(model, data, known_columns(model), batch_size, weights=sample_weight)
     objective = _as_objective(loss)
-    return _evaluate(model, batches, objective, keyed(metrics), _weighting(model, objective, batches, class_weight))
+    weighting = _weighting(model, objective, batches, class_weight, pairs)
+    return _evaluate(model, pairs(batches), objective, keyed(metrics), weighting)
 
 
 def predict(model: nn.Module, x: Any, batch_size: int = 256) -> Tensor:
     """The model's outputs for the rows of `x`, in eval mode."""
+    model = unwrapped(model)
     rows, size = as_inputs(model, x, "X", known_columns(model).x), as_count("batch_size", batch_size)
     take, order = batch_taker(rows), np.arange(row_count(rows))
     with _in_mode(model, training=False), no_grad():
@@ -154,6 +161,7 @@ class Run:
     optimizer: Optimizer
     scheduler: LRScheduler | None
     schedules_batches: bool
+    ranks: OneProcess
     weighting: Weighting | None
     options: dict[str, Any]  # what a checkpoint notes of how the data was split and weighted, and of clipping
     history: History = field(default_factory=History)
@@ -161,7 +169,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.validation_metrics = dict(self.metrics)
-        self.stepper = Stepper(self.model, self.objective, self.optimizer, self.options["max_grad_norm"])
+        self.stepper = Stepper(self.ranks.model, self.objective, self.optimizer, self.options["max_grad_norm"])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("model", "objective", "optimizer", "scheduler") and vars(self).get(name, value) is not value:
@@ -233,7 +241,8 @@ class Run:
             callback.on_epoch_end(self, logs)
 
     def _validate(self, batches: Iterable[Any]) -> dict[str, float]:
-        scores = _evaluate(self.model, batches, self.objective, self.validation_metrics, self.weighting, "validation ")
+        model, batches = self.ranks.model, self.ranks.batches(batches)
+        scores = _evaluate(model, batches, self.objective, self.validation_metrics, self.weighting, "validation ")
         return {f"val_{key}": value for key, value in scores.items()}
 
     def _train_on_batches(self) -> dict[str, float]:
@@ -242,7 +251,7 @@ class Run:
         hooks = [each.on_batch_end for each in self.callbacks]
         hooks = [hook for hook in hooks if getattr(hook, "__func__", None) is not Callback.on_batch_end]
         may_change_the_step = any(type(getattr(hook, "__self__", None)) is not ProgressBar for hook in hooks)
-        batches = pairs(self.batches)
+        batches = self.ranks.batches(self.batches, self.epoch - 1)
         if any(hasattr(each, "running_mean") and each.training for each in self.model.modules()):
             batches = without_lone_row(batches)
         first = next(batches)
@@ -286,7 +295,13 @@ def _first_output(model: nn.Module, batches: Iterable[Any]) -> Any:
         return call(model, next(pairs(batches))[0])
 
 
-def _weighting(model: nn.Module, objective: Objective, batches: Iterable[Any], class_weight: Any) -> Weighting | None:
+def _weighting(
+    model: nn.Module,
+    objective: Objective,
+    batches: Iterable[Any],
+    class_weight: Any,
+    one_pass: Callable[[Any], Iterator[Any]],
+) -> Weighting | None:
     if class_weight is None and not (isinstance(batches, ArrayBatches) and batches.weights is not None):
         return None
     if isinstance(batches, ArrayBatches):
@@ -294,7 +309,7 @@ def _weighting(model: nn.Module, objective: Objective, batches: Iterable[Any], c
     elif isinstance(batches, Iterator):
         raise TypeError("class_weight reads the labels first, which would use up a generator; use a DataLoader")
     else:  # labels that are sequences may be padded to other lengths in each batch
-        parts, weights = [each._array for _, each in pairs(batches)], None
+        parts, weights = [each._array for _, each in one_pass(batches)], None
         y = np.concatenate(parts if len({each.shape[1:] for each in parts}) == 1 else [each.ravel() for each in parts])
     if class_weight is None:
         return Weighting(None, y, weights)
@@ -326,7 +341,7 @@ def _evaluate(
 ) -> dict[str, float]:
     tally = Tally(objective, metrics, weighting is not None)
     with _in_mode(model, training=False), no_grad():
-        for number, (x, y, *weights) in enumerate(pairs(batches), 1):
+        for number, (x, y, *weights) in enumerate(batches, 1):
             output = call(model, x)
             weighted = (weighting or SAMPLES_ONLY)(objective, y, *weights) if weighting or weights else objective
             loss, count = weighted.measure(output, y, weighted.count(y))

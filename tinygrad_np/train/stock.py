@@ -23,6 +23,7 @@ def is_stock(model: nn.Module, objective: Objective, optimizer: Optimizer) -> bo
     modules = [*model.modules(), *(objective.given.modules() if isinstance(objective.given, nn.Module) else ())]
     return (
         is_ours(type(objective))
+        and not any(isinstance(each, nn.parallel.DistributedDataParallel) for each in modules)  # it talks to others
         and all(_is_stock_object(each, "__call__", "forward") for each in modules)
         and _is_stock_value([objective.given, objective.loss])
         and _is_stock_object(optimizer, "step", "zero_grad")

@@ -125,6 +125,31 @@ def unused_parameters():
     assert wrapped.module.heads[size].weight.grad is None
 
 
+class Recomputed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, layer, x):
+        ctx.layer, ctx.x = layer, x.detach().requires_grad_()
+        return layer(x)
+
+    @staticmethod
+    def backward(ctx, grad):
+        with torch.enable_grad():
+            ctx.layer(ctx.x).backward(grad)
+        return None, ctx.x.grad
+
+
+class Recomputing(nn.Sequential):
+    def forward(self, x):
+        return Recomputed.apply(self[2], self[0](x))
+
+
+def backward_within_backward():
+    (wrapped, alone), x = pair(lambda: Recomputing(*mlp())), torch.randn(12, 16)
+    wrapped = copy.deepcopy(wrapped)
+    loss(wrapped, x[rank::size]).backward(), loss(alone, x).backward()
+    same_grads(wrapped, alone)
+
+
 def buffers():
     wrapped, alone = pair(lambda: nn.BatchNorm1d(16))
     shares = torch.randn(size, 8, 16)
@@ -134,7 +159,7 @@ def buffers():
         assert_close(wrapped.eval()(shares[1]), alone.eval()(shares[1]))
 
 
-collectives(), accumulation(), unused_parameters(), buffers()
+collectives(), accumulation(), unused_parameters(), backward_within_backward(), buffers()
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
     train(12, torch.compile)
