@@ -1,12 +1,11 @@
 """Programs on several threads, and their memory."""
 
 import ctypes
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from compiled_kernels import LAYERS, assert_replays_eagerly, layer_step, replayed
+from processes import python
 
 import tinygrad_np as tg
 from tinygrad_np.compiler.runtime import program, threads
@@ -15,7 +14,7 @@ pytest.importorskip("llvmlite")
 pytestmark = pytest.mark.extras
 
 
-def test_compiled_code_in_a_reference_cycle_is_freed_once():
+def test_compiled_code_in_a_reference_cycle_is_freed_once(tmp_path):
     script = """
 import gc, tinygrad_np as tg
 gc.disable()
@@ -30,7 +29,7 @@ owners = [Owner(size) for size in range(2, 9)]
 del owners
 gc.collect()
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+    assert python(script + "print('alive')", tmp_path) == "alive"
 
 
 @pytest.mark.parametrize("name", LAYERS)
