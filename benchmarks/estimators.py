@@ -15,7 +15,7 @@ from tinygrad_np import estimators
 from tinygrad_np.datasets import load_mnist
 
 CASES = {  # the estimator, and what differs from its defaults
-    "digits": ("MLPClassifier", {"hidden_layer_sizes": (256, 128), "n_iter_no_change": 200}),
+    "digits": ("MLPClassifier", {"hidden_layer_sizes": (256, 128), "max_iter": 200}),
     "fashion": ("MLPClassifier", {"max_iter": 10}),
     "regression": ("MLPRegressor", {"hidden_layer_sizes": (100, 100), "max_iter": 60}),
 }
@@ -35,10 +35,11 @@ def load(case, folder):
     return train_test_split(*datasets.make_friedman1(20_000, noise=1, random_state=0), random_state=0)
 
 
-def time_fit(case, folder, is_ours, extra):
+def time_fit(case, options, is_ours, extra):
     warnings.simplefilter("ignore")
-    X, X_test, y, y_test = load(case, folder)
+    X, X_test, y, y_test = load(case, options.folder)
     name, settings = CASES[case]
+    settings = settings | {"max_iter": settings["max_iter"] * options.longer, "n_iter_no_change": np.inf}
     model = getattr(estimators if is_ours else neural_network, name)(random_state=0, **settings, **extra)
     start = time.perf_counter()
     model.fit(X, y)
@@ -47,7 +48,7 @@ def time_fit(case, folder, is_ours, extra):
 
 def time_sweep(jobs):
     X, _, y, _ = load("regression", None)
-    model = estimators.MLPRegressor(max_iter=100, n_iter_no_change=100, random_state=0)
+    model = estimators.MLPRegressor(hidden_layer_sizes=(100, 100), max_iter=100, n_iter_no_change=100, random_state=0)
     search = GridSearchCV(model, {"alpha": np.logspace(-5, -1, 4)}, cv=3, n_jobs=jobs, refit=False)
     start = time.perf_counter()
     search.fit(X, y)
@@ -63,13 +64,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=[*CASES, "sweep"], help=f"any of {', '.join(CASES)}, sweep")
     parser.add_argument("--folder", type=Path, default=Path("/usr/share/datasets/fashion-mnist"), help="of IDX files")
+    parser.add_argument("--longer", type=int, default=1, help="multiplies the epochs of each fit")
     options = parser.parse_args()
     if "fashion" in options.cases and not options.folder.exists():
         print(f"There is no {options.folder}, so 'fashion' is synthetic data of Fashion-MNIST's size.")
     print('| seconds (test score) | scikit-learn | ours | ours with dtype="float64" |\n|---|---|---|---|')
     for case in (each for each in options.cases if each != "sweep"):
         variants = (False, {}), (True, {}), (True, {"dtype": "float64"})
-        runs = [in_new_process(time_fit, case, options.folder, *each) for each in variants]
+        runs = [in_new_process(time_fit, case, options, *each) for each in variants]
         print(f"| {case} |", *(f"{took:.2f} ({score:.4f}), {runs[0][0] / took:.1f}x |" for took, score in runs))
     if "sweep" in options.cases:
         warnings.simplefilter("ignore")
