@@ -49,7 +49,7 @@ def time_fit(case, options, is_ours, extra):
 def time_sweep(jobs):
     X, _, y, _ = load("regression", None)
     model = estimators.MLPRegressor(hidden_layer_sizes=(100, 100), max_iter=100, n_iter_no_change=100, random_state=0)
-    search = GridSearchCV(model, {"alpha": np.logspace(-5, -1, 4)}, cv=3, n_jobs=jobs, refit=False)
+    search = GridSearchCV(model, {"alpha": np.logspace(-5, -1, 8)}, cv=3, n_jobs=jobs, refit=False)
     start = time.perf_counter()
     search.fit(X, y)
     return time.perf_counter() - start
@@ -76,7 +76,7 @@ def main():
     if "sweep" in options.cases:
         warnings.simplefilter("ignore")
         one, two = map(time_sweep, (1, 2))
-        print(f"\nA sweep of 12 fits takes {one:.1f} s with n_jobs=1, and {two:.1f} s with n_jobs=2.")
+        print(f"\nA sweep of 24 fits takes {one:.1f} s with n_jobs=1, and {two:.1f} s with n_jobs=2.")
 
 
 if __name__ == "__main__":

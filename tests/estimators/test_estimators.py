@@ -96,6 +96,11 @@ def test_a_fit_that_is_long_enough_to_be_compiled():
     assert_same(*(each.fit(X, LABELS, WEIGHTS) for each in models))
 
 
+def test_rows_of_weight_zero_are_not_taken_for_padding():
+    weights = np.where(np.arange(130) % 3, WEIGHTS, 0)
+    assert_same(*(each.fit(X, LABELS, weights) for each in both(MLPClassifier)))
+
+
 def test_partial_fit_goes_on_after_a_pickle_and_from_assigned_weights():
     models = [
         pickle.loads(pickle.dumps(each.partial_fit(X, LABELS, classes=[0, 1, 2]))) for each in both(MLPClassifier)

@@ -31,6 +31,7 @@ from .solvers import Batches, Progress, new_optimizer, rows_at_once, run_lbfgs
 _LINKS: dict[str, Any] = {
     "identity": np.asarray, "exp": np.exp, "logistic": special.expit, "softmax": lambda rows: special.softmax(rows, 1),
 }  # fmt: skip
+_BATCH_SIZE = 200
 _INPUT = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 _LAYERS: dict[str, Any] = {"hidden_layer_sizes": (100,), "activation": "relu", "dropout": 0.0, "batch_norm": False}
 
@@ -83,10 +84,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         data, validation = self._prepared(X, truth, weights, dtype), None
         if X_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, reset=False, multi_output=True, **_INPUT)
-            ones = None if weights is None else np.ones(X_val.shape[0])
-            val_truth, val_weights = self._encode(y_val, ones, is_whole=False)
-            validation = self._prepared(X_val, val_truth, val_weights, dtype)
-        loss = PenalisedLoss(self.module_, self.out_activation_, self.alpha, weights is not None)
+            validation = self._prepared(X_val, *self._encode(y_val, None, is_whole=False), dtype)
+        loss = PenalisedLoss(self.module_, self.out_activation_, self.alpha)
         draws = self.dropout or self.module is not None
         try:
             self._cast(dtype)
@@ -161,7 +160,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _prepared(self, X: Rows, truth: Values, weights: Values | None, dtype: np.dtype[Any]) -> tuple[Rows, Values]:
         if truth.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {truth.shape[1]} outputs, but the model has {self.n_outputs_}")
-        target = truth if weights is None else np.column_stack([truth, weights])
+        target = np.column_stack([truth, np.ones(len(truth)) if weights is None else weights])
         return as_numbers(X, "X", dtype), as_numbers(target, "y", dtype)
 
     def _descend(self, data: Any, validation: Any, loss: PenalisedLoss, random: Any, partial: bool) -> None:
@@ -175,10 +174,13 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self._start_curves(validation is not None)
         if not partial or self._optimizer is None:
             self._optimizer = new_optimizer(self)
-        size = 200 if self.batch_size == "auto" else self.batch_size
-        if self.batch_size != "auto" and size > len(target):
+        size = min(_BATCH_SIZE if self.batch_size == "auto" else self.batch_size, len(target))
+        if self.batch_size not in ("auto", size):
             warnings.warn(f"batch_size is clipped to the {len(target)} rows that there are", stacklevel=4)
-        batches, epochs = Batches(x, target, size, random if self.shuffle else None), 1 if partial else self.max_iter
+        padding, rows_stand_alone = -len(target) % size, self.module is None and not self.batch_norm
+        loss.is_padded = rows_stand_alone and not partial and padding < _BATCH_SIZE and bool(target[:, -1].all())
+        batches = Batches(x, target, size, random if self.shuffle else None, padding * loss.is_padded)
+        epochs = 1 if partial else self.max_iter
         progress = Progress(self, len(target), validation)
         history = train.fit(self.module_, batches, loss, self._optimizer, epochs=epochs, callbacks=progress)
         if not partial and not progress.has_converged and history.epochs == epochs:

@@ -71,25 +71,27 @@ def bind(parameter: Tensor | None, values: Values, copy: bool) -> None:
 class PenalisedLoss(Objective):
     """(The rows' summed loss + alpha / 2 * the squared weights) / the number of rows.
 
-    If `is_weighted`, the targets' last column holds each row's weight, and the weights' sum is the divisor.
+    The targets' last column says how many times each row counts.
     """
 
-    def __init__(self, network: nn.Module, link: str, alpha: float, is_weighted: bool) -> None:
+    def __init__(self, network: nn.Module, link: str, alpha: float) -> None:
         super().__init__(self.of_batch)
-        self.is_opaque, self.link, self.alpha, self.is_weighted = False, link, float(alpha), is_weighted
+        self.is_opaque, self.is_padded, self.link, self.alpha = False, False, link, float(alpha)
         self.matrices = [each for each in network.parameters() if each.ndim > 1]
 
     def count(self, target: Tensor, weights: Values | None = None) -> float:
-        return 0 if self.is_weighted and not target._array[:, -1].any() else len(target._array)
+        """Rows of weight 0 have their share in an epoch's mean, as in scikit-learn, unless they are padding."""
+        counted = int(np.count_nonzero(target._array[:, -1]))
+        return counted if self.is_padded or not counted else len(target._array)
 
     def divisor(self, target: Tensor) -> Any:
-        return target[:, -1].sum() if self.is_weighted else target.shape[0]
+        return target[:, -1].sum()
 
     def penalty(self) -> Any:
         return sum([(each * each).sum() for each in self.matrices]) * (self.alpha / 2)
 
     def summed(self, output: Tensor, target: Tensor) -> Any:
-        truth = target[:, :-1] if self.is_weighted else target
+        truth = target[:, :-1]
         if output.shape != truth.shape:
             raise ValueError(f"the module must give {list(truth.shape)} for this batch, but gives {list(output.shape)}")
         if self.link == "softmax":
@@ -100,12 +102,10 @@ class PenalisedLoss(Objective):
             losses = special.xlogy(truth, truth) - truth * (output + 1) + output.exp()
         else:
             losses = F.mse_loss(output, truth, reduction="none") / 2
-        return (losses * target[:, -1:] if self.is_weighted else losses).sum()
+        return (losses * target[:, -1:]).sum()
 
     def of_batch(self, output: Tensor, target: Tensor) -> Any:
         loss = self.summed(output, target)
-        if (
-            self.link == "identity" and output.shape[1] > 1
-        ):  # scikit-learn descends the targets' sum, but reports a mean
+        if self.link == "identity" and output.shape[1] > 1:  # scikit-learn descends their sum, but reports a mean
             loss = loss - loss.detach() * (1 - 1 / output.shape[1])
         return (loss + self.penalty()) / self.divisor(target)

@@ -34,19 +34,24 @@ def rows_at_once(x: Rows) -> int:
 
 
 class Batches(ArrayBatches):
-    """Shuffled by the estimator's own generator, into the order that scikit-learn has for the same seed."""
+    """Shuffled by the estimator's own generator, into the order that scikit-learn has for the same seed.
 
-    def __init__(self, x: Rows, y: Values, batch_size: int, random: np.random.RandomState | None = None) -> None:
+    The last batch gets `padding` more rows, with a weight of 0, so that one compiled step fits every batch.
+    """
+
+    def __init__(self, x: Rows, y: Values, batch_size: int, random: Any = None, padding: int = 0) -> None:
         super().__init__(x, y, batch_size, random is not None)
-        self.random, self.order = random, np.arange(len(y))
+        self.random, self.order, self.padding = random, np.arange(len(y)), padding
 
     def __iter__(self) -> Iterator[Any]:
         if self.random is not None:
             self.random.shuffle(self.order)
-        take_x = row_taker(self.x)
-        for start in range(0, len(self.order), self.batch_size):
-            rows = self.order[start : start + self.batch_size]
-            yield wrap(take_x(rows, 0)), wrap(self.y.take(rows, 0))
+        take_x, order = row_taker(self.x), np.concatenate([self.order, self.order[: self.padding]])
+        for start in range(0, len(order), self.batch_size):
+            rows = order[start : start + self.batch_size]
+            y = self.y.take(rows, 0)
+            y[len(self.order) - start :, -1] = 0
+            yield wrap(take_x(rows, 0)), wrap(y)
 
 
 class UnbrokenStepper(Stepper):
@@ -57,8 +62,8 @@ class UnbrokenStepper(Stepper):
         self.max_epochs = run.epochs
 
     def _plan_replays(self, steps: int, x: Tensor, y: Tensor) -> Rehearsals:
-        assert self.arrays
-        plan, (full, rest) = self.rehearsals, divmod(len(self.arrays.y), len(y))
+        assert isinstance(self.arrays, Batches)
+        plan, (full, rest) = self.rehearsals, divmod(len(self.arrays.y) + self.arrays.padding, len(y))
         epochs_to_come = min(self.max_epochs - self.epoch + 1, _USUAL_EPOCHS + self.epoch)
         for rows, count in (len(y), full), (rest, 1):
             # The penalty, and float64, make a step dearer than `fit` estimates.
@@ -126,9 +131,8 @@ class Progress(train.Callback):
         loss: Any = run.objective
         output = train.predict(run.model, x, rows_at_once(x))
         model.validation_loss_curve_.append(float(loss.summed(output, wrap(target)) / loss.divisor(wrap(target))))
-        truth, weights = (target[:, :-1], target[:, -1]) if loss.is_weighted else (target, None)
         values = model._linked(output)
-        score = float(model._score(truth, values, weights)) if np.isfinite(values).all() else math.nan
+        score = float(model._score(target[:, :-1], values, target[:, -1])) if np.isfinite(values).all() else math.nan
         model.validation_scores_.append(score)
         return score
 

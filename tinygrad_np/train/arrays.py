@@ -12,6 +12,7 @@ import numpy as np
 
 from ..core import is_tensor
 from ..core.dtypes import Values
+from .recovery import is_tame
 from .tables import column_order, headers, join_columns, split_columns
 
 Rows = Any  # an array, or a SciPy CSR matrix
@@ -106,7 +107,7 @@ def _checked(array: Values, dtype: np.dtype[Any], keep_integers: bool, refuse: C
         return np.asarray(array, bool if array.dtype == bool else np.int64, order="C")
     with np.errstate(over="ignore"):
         array = np.asarray(array, dtype, order="C")
-    if not (finite := np.isfinite(array)).all():
+    if not is_tame([array]) and not (finite := np.isfinite(array)).all():
         raise refuse(finite.argmin(), f"is not a finite {dtype}; fill in or drop NaN and infinite values")
     return array
 
