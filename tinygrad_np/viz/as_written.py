@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 from .calls import Call, FunctionCall, is_layer
-from .graph import DATA, Edge, Vertex, is_loss
+from .graph import DATA, Edge, Vertex, is_loss, users_of
 from .statistics import Statistics, pooled
 
 _SHAPE_ONLY = frozenset(
@@ -101,21 +100,13 @@ def shrink_reshapes(ops: list[Vertex], ends: list[Vertex]) -> list[Vertex]:
     return [op for op in ops if op not in skipped]
 
 
-def _users(ops: list[Vertex]) -> dict[Vertex, list[Vertex]]:
-    users = defaultdict(list)
-    for op in ops:
-        for source in dict.fromkeys(edge.source for edge in op.edges):
-            users[source].append(op)
-    return users
-
-
 def shorten_names(ops: list[Vertex]) -> None:
     """Names a tensor from the module that alone uses it, and a module from the box that it lies in."""
 
     def place(op: Vertex) -> list[str]:
         return (op.name if op.kind == "module" else op.call.name if op.call else "").split(".")
 
-    for leaf, users in _users(ops).items():
+    for leaf, users in users_of(ops).items():
         if leaf.kind in ("parameter", "constant") and leaf.tensor is not None:
             parts = leaf.title.split(".")
             leaf.title = ".".join(parts[len(os.path.commonprefix([parts[:-1], *map(place, users)])) :])
@@ -126,7 +117,7 @@ def shorten_names(ops: list[Vertex]) -> None:
 
 def list_parameters(ops: list[Vertex]) -> None:
     """The many parameters of a layer such as attention become one vertex, with a line for each."""
-    users, lists = _users(ops), dict[tuple[Vertex, ...], Vertex]()
+    users, lists = users_of(ops), dict[tuple[Vertex, ...], Vertex]()
     for op in ops:
         weights = tuple(each.source for each in op.edges if each.source.kind == "parameter")
         if op.kind == "module" and len(weights) > _MOST_BESIDE and len({len(users[each]) for each in weights}) == 1:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-
-from .graph import Vertex
+from .graph import Vertex, users_of
 from .statistics import Statistics
 
 _NORMALISERS = {"batch_norm", "instance_norm", "group_norm", "layer_norm", "softmax", "attention", "attention_weights"}
@@ -13,10 +11,7 @@ _ROUNDING = 1e-4  # a bias's gradient is a sum, and this is what is left of term
 
 
 def mark_cancelled_biases(ops: list[Vertex]) -> None:
-    users = defaultdict(list)
-    for op in ops:
-        for edge in op.edges:
-            users[edge.source].append(op)
+    users = users_of(ops)
     for bias, (op, *_) in list(users.items()):
         is_added = op.title == "add" or any(each.source is bias and each.role == "bias" for each in op.edges)
         if bias.kind != "parameter" or not is_added or not isinstance(bias.grad, Statistics):

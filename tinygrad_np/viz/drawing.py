@@ -18,10 +18,10 @@ from .as_written import list_parameters, merge_calls, shorten_names, shrink_resh
 from .cancelled import mark_cancelled_biases
 from .explorer import Explorer, is_page, page_options
 from .failure import Failure, failure_in
-from .graph import Edge, Request, Vertex, read_graph
+from .graph import Edge, Request, Vertex, named_tensors, read_graph
 from .picture import compose
 from .render import Drawing
-from .style import to_dot
+from .style import check_rankdir, to_dot
 from .watching import name_of, watch, watching
 
 Params = Module | Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None
@@ -87,12 +87,10 @@ def _drawing(
     max_nodes: int | None = 300,
     rankdir: str = "TB",
 ) -> Drawing:
-    if rankdir not in ("TB", "LR", "BT", "RL"):
-        raise ValueError(f'rankdir must be "TB", "LR", "BT" or "RL", got {rankdir!r}')
+    check_rankdir(rankdir)
     if (depth is not None and depth < 0) or (max_nodes is not None and max_nodes < 3):
         raise ValueError(f"depth can't be negative nor max_nodes below 3, got {depth} and {max_nodes}")
-    groups = outputs.items() if isinstance(outputs, Mapping) else [("", outputs)]
-    named = [(str(name), tensor) for name, group in groups for tensor in tensors_in(group)]
+    named = named_tensors(outputs)
     if not (named or failure):
         hint = "; to draw a model, use draw_model(model, example_input)" if isinstance(outputs, Module) else ""
         raise TypeError(f"expected a tensor, or something that holds tensors, got {type(outputs).__name__}{hint}")

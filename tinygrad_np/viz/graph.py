@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._tensor import Tensor
+from ..autograd.models import tensors_in
 from ..core import Constant, Node, Op, is_tensor
 from ..nn import Parameter
 from .calls import Call, FunctionCall
@@ -82,6 +84,14 @@ def _argument_name(op: Op, position: int) -> str:
         return "xy"[position] if position < op.forward.nin else ""
     code = getattr(inspect.unwrap(op.forward), "__code__", None)
     return code.co_varnames[position] if code and position < code.co_argcount else ""
+
+
+def users_of(ops: list[Vertex]) -> dict[Vertex, list[Vertex]]:
+    users = defaultdict(list)
+    for op in ops:
+        for source in dict.fromkeys(edge.source for edge in op.edges):
+            users[source].append(op)
+    return users
 
 
 def is_loss(name: str) -> bool:
@@ -215,6 +225,12 @@ class _Reader:
             kept = None if retained is None or retained._grad is None else measure(retained._grad)
             vertex.grad = note.grad or kept or (NO_GRAD_YET if note.value or node.retained else NOT_WATCHED)
         self.vertices[node] = vertex
+
+
+def named_tensors(outputs: Any) -> list[tuple[str, Tensor]]:
+    """The tensors in `outputs`, each with its key if that is a mapping."""
+    groups = outputs.items() if isinstance(outputs, Mapping) else [("", outputs)]
+    return [(str(name), tensor) for name, group in groups for tensor in tensors_in(group)]
 
 
 def read_graph(outputs: list[tuple[str, Tensor]], request: Request) -> tuple[list[Vertex], list[Vertex]]:

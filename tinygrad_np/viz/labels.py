@@ -50,13 +50,14 @@ def _ranged(texts: Sequence[str]) -> str:
     return "".join(one if one == other else f"{one}…{other}" for one, other in zip(first, last))
 
 
-def _number(value: Any, digits: int = 3) -> str:
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0:.{digits}g}") if isinstance(value, float) else str(value)
+def short_number(value: Any, digits: int = 3) -> str:
+    text = f"{value + 0:.{digits}g}" if isinstance(value, float) else str(value)
+    return re.sub(r"(?<=\d)e\+?(-?)0*(?=\d)", r"e\1", text)
 
 
 def _elements(array: Any) -> str:
     rows = array.reshape(-1, array.shape[-1]).tolist() if array.ndim and array.size else [array.ravel().tolist()]
-    texts = [", ".join(_number(each, 4) for each in row) for row in rows]
+    texts = [", ".join(short_number(each, 4) for each in row) for row in rows]
     return texts[0] if array.ndim == 0 else f"[{'; '.join(texts)}]"
 
 
@@ -74,13 +75,13 @@ def _numbers(rows: list[Row]) -> list[str]:
         elif len(measured) > 1:
             ends = measured[0], measured[-1]
             scalar = all(end.size == 1 and end.elements is not None for end in ends)
-            text = " … ".join(_number(end.elements.item() if scalar else end.norm) for end in ends)
+            text = " … ".join(short_number(end.elements.item() if scalar else end.norm) for end in ends)
             cells = _cell(font(text if scalar else f"norm {text}", 10, "black"), 3, "right")
         elif measured[0].elements is not None:
             cells = _cell(font(_elements(np.asarray(measured[0].elements)), 10, "black"), 3, "right")
         else:
             columns = measured[0].mean, measured[0].std, measured[0].norm
-            cells = "".join(_cell(font(f"  {_number(each)}", 10, "black"), 1, "right") for each in columns)
+            cells = "".join(_cell(font(f"  {short_number(each)}", 10, "black"), 1, "right") for each in columns)
             if not has_columns:
                 lines.append(
                     _cell("") + "".join(_cell(font(f"  {each}", 8), 1, "right") for each in ("mean", "std", "norm"))

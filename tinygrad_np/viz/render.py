@@ -17,6 +17,11 @@ FORMATS = {".svg": "svg", ".png": "png", ".pdf": "pdf", ".dot": "dot", ".gv": "d
 _SETTINGS = {"png": {"size": "200,200", "dpi": "144"}, "pdf": {"size": "198,198"}}
 
 
+def write_file(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
 class Drawing(graphviz.Digraph):  # type: ignore[misc]
     """A `graphviz.Digraph` whose `pipe`, `render`, `view` and display in Jupyter need no `dot` program."""
 
@@ -57,8 +62,7 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         data = self.pipe(format, engine=engine)
         source = self.save(filename, directory=directory)
         picture = Path(outfile or f"{source}.{format or self.format}")
-        picture.parent.mkdir(parents=True, exist_ok=True)
-        picture.write_bytes(data)
+        write_file(picture, data)
         if cleanup:
             os.remove(source)
         if view or quiet_view:
@@ -71,7 +75,5 @@ class Drawing(graphviz.Digraph):  # type: ignore[misc]
         format = FORMATS.get(path.suffix.lower())
         if format is None:
             raise ValueError(f"can't tell a format from {str(path)!r}: end it in one of {', '.join(FORMATS)}")
-        data = self.source.encode() if format == "dot" else self.pipe(format)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        write_file(path, self.source.encode() if format == "dot" else self.pipe(format))
         return self

@@ -14,7 +14,7 @@ from .statistics import COLOURS
 
 _FONT, _LOOP = "Helvetica", "#0b7a75"
 _TANGLED = 4000  # past this total length of the arrows, in figures, a careful layout takes minutes
-_LOOKS = {  # kinds differ in outline too, for print in grey
+LOOKS = {  # kinds differ in outline too, for print in grey
     "input": {"shape": "box", "style": "filled,bold", "fillcolor": "#fff3c4", "color": "#c79a00"},
     "parameter": {"shape": "note", "style": "filled", "fillcolor": "#dcebfb", "color": "#4a86c5"},
     "constant": {"shape": "box", "style": "filled,dashed", "fillcolor": "#f3f4f6", "color": "#98a2b0"},
@@ -34,7 +34,7 @@ def _legend(figures: list[Figure]) -> str:
     kinds = {figure.kind for figure in figures} - {"cut", "junction"}
     keys = "".join(
         f'<td border="1" color="{look["color"]}" bgcolor="{look["fillcolor"]}">{font(f" {kind} ")}</td>'
-        for kind, look in _LOOKS.items()
+        for kind, look in LOOKS.items()
         if kind in kinds
     )
     rows = [f"<td>{table([keys], 4)}</td>"] if keys else []
@@ -85,6 +85,11 @@ def _arrows(picture: Picture, beside: bool) -> Iterator[tuple[Figure, Figure, di
         yield source, target, look
 
 
+def check_rankdir(rankdir: str) -> None:
+    if rankdir not in ("TB", "LR", "BT", "RL"):
+        raise ValueError(f'rankdir must be "TB", "LR", "BT" or "RL", got {rankdir!r}')
+
+
 def to_dot(picture: Picture, rankdir: str) -> Drawing:
     dot = Drawing(
         graph_attr={"rankdir": rankdir, "fontname": _FONT, "ranksep": "0.28", "nodesep": "0.3", "pad": "0.15"},
@@ -113,7 +118,7 @@ def to_dot(picture: Picture, rankdir: str) -> Drawing:
             dot.attr(**_box_attributes(item, first_op[item]))
             stack += [None, *reversed(contents[item])]
         else:
-            look = dict(_LOOKS[item.kind])
+            look = dict(LOOKS[item.kind])
             if fault := next(iter(faults(item.members)), None):
                 look |= {"color": COLOURS[fault], "penwidth": "2"}
             dot.node(ids[item], figure_label(item) if item.members else "", **look)

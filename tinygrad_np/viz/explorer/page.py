@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..._tensor import Tensor
-from ...autograd.models import tensors_in
-from ..graph import Request, read_graph
-from ..render import FilePath
+from ..graph import Request, named_tensors, read_graph
+from ..render import FilePath, write_file
 from ..statistics import Statistics
+from ..style import check_rankdir
 from .outline import Item, Outline
 from .pictures import picture, slots
 from .recording import Saved, record_backward
@@ -36,10 +36,8 @@ class Explorer:
     """A recorded forward and backward pass. It shows as a page in Jupyter, and can be written as one or as slides."""
 
     def __init__(self, outputs: Any, known: dict[Tensor, tuple[str, str]], rankdir: str) -> None:
-        if rankdir not in ("TB", "LR", "BT", "RL"):
-            raise ValueError(f'rankdir must be "TB", "LR", "BT" or "RL", got {rankdir!r}')
-        groups = outputs.items() if isinstance(outputs, Mapping) else [("", outputs)]
-        named = [(str(name), tensor) for name, group in groups for tensor in tensors_in(group)]
+        check_rankdir(rankdir)
+        named = named_tensors(outputs)
         if not named:
             raise TypeError(f"expected a tensor, or something that holds tensors, got {type(outputs).__name__}")
         tracked = list(dict.fromkeys(tensor for _, tensor in named if tensor.requires_grad))
@@ -77,9 +75,7 @@ class Explorer:
         path = Path(path)
         if not is_page(path):
             raise ValueError(f"the page needs a path that ends in .html, got {str(path)!r}; see write_steps()")
-        data = self.html.encode()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        write_file(path, self.html.encode())
         return self
 
     def write_steps(self, path: FilePath, steps: Iterable[int] | None = None) -> list[Path]:

@@ -6,7 +6,7 @@ import textwrap
 
 from ..labels import GREY, font, table
 from ..render import Drawing
-from ..style import _LOOKS
+from ..style import LOOKS
 from .outline import Item
 from .story import Flow, Step, Story, shape_of
 
@@ -63,9 +63,9 @@ def _card(item: Item, group: Item, numbers: tuple[str, str]) -> str:
 def _look(item: Item, group: Item) -> dict[str, str]:
     if not item.is_leaf and item.parent is not group:  # a neighbour from another picture
         return {"style": "filled,rounded,dashed", "fillcolor": "#f8fafc", "color": "#98a2b0"}
-    look = _LOOKS["module" if item.parts else item.kind]
     if item.parts:
         return {"shape": "box3d", "style": "filled", "fillcolor": "#e9e7fb", "color": "#6558c0", "margin": "0.14,0.1"}
+    look = LOOKS[item.kind]
     return {"style": "filled,rounded", "fillcolor": look["fillcolor"], "color": look["color"]}
 
 

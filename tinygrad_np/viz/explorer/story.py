@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...core import Constant, Node, is_tensor
 from ..graph import Vertex
+from ..labels import short_number
 from ..statistics import Statistics
 from . import rules
 from .outline import Item, Outline
@@ -20,8 +20,7 @@ _MOST_OPERANDS = 6
 
 
 def number(value: Any, digits: int = 4) -> str:
-    text = f"{value + 0:.{digits}g}" if isinstance(value, float) else str(value)
-    return re.sub(r"(?<=\d)e\+?(-?)0*(?=\d)", r"e\1", text).replace("-", "−")
+    return short_number(value, digits).replace("-", "−")
 
 
 def _listed(elements: Any, digits: int) -> str:
