@@ -15,6 +15,7 @@ import numpy as np
 
 from .compat.extras import require
 from .core.dtypes import Values
+from .ops.arguments import one_of
 
 __all__ = ["load_mnist"]
 
@@ -69,10 +70,8 @@ def load_mnist(
 
 
 def _download(name: str, mirror: str | None) -> Path:
-    if name not in _SOURCES:
-        raise ValueError(f"name must be one of {list(_SOURCES)}, got {name!r}")
+    url, sums = _SOURCES[one_of("name", name, _SOURCES)]
     pooch = require("pooch")
-    url, sums = _SOURCES[name]
     registry = {f"{file}-ubyte.gz": f"md5:{digest}" for file, digest in zip(_FILES, sums.split())}
     cache = pooch.create(pooch.os_cache("tinygrad_np") / name, mirror or url, registry=registry)
     for file in registry:

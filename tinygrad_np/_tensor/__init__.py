@@ -1,4 +1,4 @@
-"""The Tensor class: its properties and conversions, and one line for each op."""
+"""The Tensor class: its properties and conversions. `methods.py` binds the ops to it."""
 
 from __future__ import annotations
 

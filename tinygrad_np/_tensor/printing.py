@@ -10,6 +10,7 @@ import numpy as np
 from ..core import is_eager, run, wrap
 from ..core.dtypes import bool_, get_default_dtype, int64
 from ..core.overrides import is_ours
+from ..ops.arguments import one_of
 
 if TYPE_CHECKING:
     from . import Tensor
@@ -37,9 +38,7 @@ def set_printoptions(
     `sci_mode`, where None lets the values decide.
     """
     if profile is not None:
-        if profile not in _PROFILES:
-            raise ValueError(f"profile must be one of {list(_PROFILES)}, got {profile!r}")
-        _options.update(_PROFILES[profile])
+        _options.update(_PROFILES[one_of("profile", profile, _PROFILES)])
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
     _options.update({name: value for name, value in given.items() if value is not None}, sci_mode=sci_mode)
 

@@ -25,7 +25,8 @@ from ..core.differentiate import next_pass
 from ..core.dispatch import Kernel
 from ..core.graph import Target
 from ..ops import inplace
-from .origins import Trial, infinities, is_float, nans, parts
+from .functional import as_tuple
+from .origins import Trial, infinities, is_float, nans
 
 _LIBRARY = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _FRAMES = 4  # how many of the user's innermost calls a message shows
@@ -150,7 +151,7 @@ class _CheckingAccumulator(Accumulator):
         self.engine = weakref.proxy(engine)
 
     def add(self, target: Any, grad: Array, is_new: bool = False) -> None:
-        if _mode.check_nan and infinities.occur_in(values := _values(parts(grad)[0])):
+        if _mode.check_nan and infinities.occur_in(values := _values(as_tuple(grad)[0])):
             infinities.fill_in(values, self.engine.untraced_infinity())
         super().add(target, grad, is_new)
         if _mode.check_nan and _has_nan(self.sums[target]):
@@ -161,13 +162,13 @@ def _run_and_trace(kernel: Kernel, *args: Any) -> Any:
     """Runs a rule, or a sum of gradients, and follows the infinities through it."""
     operands = (args[0].copy(), *args[1:]) if kernel in (operator.iadd, add_into) else args  # a Trial needs the old sum
     result = state.runner().run(kernel, *operands)
-    if _mode.engine and not all(map(_is_finite, parts(result))):
+    if _mode.engine and not all(map(_is_finite, as_tuple(result))):
         if isinstance(result, np.floating):  # it needs memory, to have an origin
             result = np.asarray(result)
         saved = _mode.engine.saved_infinity()
         trial = Trial(kernel, args, result, lambda at: saved)
         trial.pass_on(_mode.engine.made_infinity())
-        if any(map(_has_nan, parts(result))) and not any(map(_has_nan, args)):
+        if any(map(_has_nan, as_tuple(result))) and not any(map(_has_nan, args)):
             _mode.engine.culprits = trial.culprits()
     return result
 

@@ -18,15 +18,11 @@ from numpy.lib.stride_tricks import as_strided
 from ..core import run
 from ..core.dispatch import Kernel
 from ..core.dtypes import Values
+from .functional import as_tuple
 
 
 def is_float(value: Any) -> bool:
     return isinstance(value, float | np.floating) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
-
-
-def parts(result: Any) -> list[Any]:
-    """What a kernel returned, as a list."""
-    return list(result) if isinstance(result, tuple | list) else [result]
 
 
 class Origins:
@@ -89,7 +85,7 @@ class Trial:
 
     def __init__(self, kernel: Kernel, args: Sequence[Any], result: Any, unknown: Callable[[int], str]) -> None:
         """`unknown(position)` is the origin of the infinities in an argument that have none."""
-        self.kernel, self.args, self.results = kernel, args, parts(result)
+        self.kernel, self.args, self.results = kernel, args, as_tuple(result)
         self.numbers = {at: infinities.read(x, unknown(at)) for at, x in enumerate(args) if infinities.occur_in(x)}
         self.suspects = sorted({each for numbers in self.numbers.values() for each in _present(numbers)})
 
@@ -103,7 +99,7 @@ class Trial:
             finite = np.where(np.isin(numbers, [0, *kept]), x, np.sign(x))
             args[position] = finite if isinstance(x, np.ndarray) else type(x)(finite)
         with contextlib.suppress(Exception):  # a custom Function has no kernel, and a solver may refuse the values
-            result = parts(run(self.kernel, *args))[at]
+            result = as_tuple(run(self.kernel, *args))[at]
             if is_float(result) and np.shape(result) == np.shape(self.results[at]):
                 return result
         return None

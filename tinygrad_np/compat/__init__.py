@@ -1,1 +1,1 @@
-"""What PyTorch scripts say that means little here: device boilerplate and old spellings."""
+"""What exists only for the sake of other programs and old files, and the importing of optional packages."""

@@ -7,10 +7,10 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from ..core import Array, Node, alias, is_tensor, state
+from ..core import Array, Node, is_tensor, state
 from ..core.accumulate import Accumulator
 from ..core.backward import BackwardPass, Interceptor
-from ..core.graph import Constant
+from ..core.graph import Constant, with_history
 from ..core.hooks import RemovableHandle
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ def _saved_value(node: Node, at: int) -> Any:
         if position == at:
             if counter[0] != version:
                 raise node.modified_error(array, counter[0], version)
-            return source if is_tensor(source) else alias(array, counter, source if isinstance(source, Node) else None)
+            return with_history(array, counter, source)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Pickles name the module of each class and function in them. These are the names that release c07ae4e wrote."""
+"""Pickles name the module of each class and function in them. These are the names that release 0.1.0 wrote."""
 
 import importlib
 import sys

@@ -95,7 +95,7 @@ class Node:
         for position, array, counter, version in self.saved:
             if counter[0] != version:
                 raise self.modified_error(array, counter[0], version)
-            values[position] = _with_history(array, counter, values[position]) if as_tensors else array
+            values[position] = with_history(array, counter, values[position]) if as_tensors else array
         if as_tensors and self.kept:  # kept arrays would be constants to a second derivative
             values[len(inputs) + 1 : -2] = self.op.forward(*values[: len(inputs)])[1:]
         return values
@@ -143,7 +143,7 @@ def record(
     return node
 
 
-def _with_history(array: Array, counter: list[int], source: Any) -> Tensor:
+def with_history(array: Array, counter: list[int], source: Any) -> Tensor:
     """A saved array as a tensor in the graph, so that what a rule computes from it is differentiable too."""
     return source if is_tensor(source) else alias(array, counter, source if isinstance(source, Node) else None)
 

@@ -1,4 +1,4 @@
-"""Refusing a subclass whose override would be ignored.
+"""Noticing what users' subclasses override, and refusing an override that would be ignored.
 
 The classes that users subclass keep to PyTorch's names, so that no attribute or method of a user's can clash with ours.
 What else they need is mangled (`__name`), or begins with `_tg_` if several classes share it.
@@ -15,6 +15,11 @@ Class = TypeVar("Class", bound=type)
 def is_ours(thing: Any) -> bool:
     """Whether a class or a function is this library's."""
     return str(getattr(thing, "__module__", "")).partition(".")[0] == __name__.partition(".")[0]
+
+
+def overrides(instance: object, base: type, method: str) -> bool:
+    """Whether the class of `instance` has another `method` than `base` has."""
+    return getattr(type(instance), method, None) is not getattr(base, method, None)
 
 
 def refuses_overrides(*names: str) -> Callable[[Class], Class]:

@@ -13,7 +13,7 @@ from ..nn.functional import one_hot
 from ..ops.arguments import floating
 from ..ops.creation import arange, eye
 from ..ops.movement.indexing import check_indices, key_along, take
-from ..ops.movement.rearrange import common_shape
+from ..ops.movement.rearrange import broadcast_shapes
 from . import constraints
 from .distribution import Distribution, either, inside_unit_interval
 
@@ -69,7 +69,7 @@ class Categorical(Distribution):
         self._validate_sample(value)
         index, logits = value.long(), self.logits
         if value.shape != self.batch_shape:
-            shape = common_shape(index.unsqueeze(-1), logits)
+            shape = broadcast_shapes((*index.shape, 1), logits.shape)
             index, logits = index.expand(shape[:-1]), logits.expand(shape)
         if not self._validate_args:
             check_indices(index, self._classes, RuntimeError)

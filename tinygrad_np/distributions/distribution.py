@@ -6,8 +6,6 @@ import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from .._tensor import Size, Tensor
 from ..core import is_tensor
 from ..core.dtypes import finfo, get_default_dtype
@@ -21,13 +19,6 @@ def parameters(*values: Tensor | float) -> tuple[Tensor, ...]:
     """Numbers and tensors as tensors of one shape."""
     dtype = next((value.dtype for value in values if is_tensor(value)), get_default_dtype())
     return broadcast_tensors(*(value if is_tensor(value) else tensor(value, dtype=dtype) for value in values))
-
-
-def broadcast_shapes(*shapes: Sequence[int]) -> Size:
-    try:
-        return Size(np.broadcast_shapes(*shapes))
-    except ValueError:
-        raise RuntimeError(f"can't broadcast the shapes {[list(shape) for shape in shapes]}") from None
 
 
 def sum_last(x: Tensor, ndim: int) -> Tensor:

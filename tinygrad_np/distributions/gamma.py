@@ -12,6 +12,7 @@ from ..core import Op, apply
 from ..core.dtypes import finfo, float64
 from ..ops.arguments import promote, require_floating
 from ..ops.creation import as_tensor, zeros_like
+from ..ops.elementwise.special import by_scipy
 from ..ops.random import rand, randn
 from . import constraints
 from .distribution import Distribution, parameters
@@ -66,19 +67,13 @@ _sample_slope = Op("standard_gamma_grad", _slope, concentration=no_derivative, s
 _reparameterised = Op("standard_gamma", lambda a, x: x.copy(), a=lambda g, a, out: g * _sample_slope(a, out))
 
 
-def _gammainc(a: Any, x: Any) -> Any:
-    from scipy.special import gammainc
-
-    return gammainc(a, x).astype(x.dtype)
-
-
 def _not_by_concentration(g: Any) -> NoReturn:
     raise NotImplementedError("Gamma.cdf() has no derivative with respect to the concentration")
 
 
 _cdf = Op(
     "igamma",
-    lambda a, x, log_gamma: _gammainc(a, x),
+    lambda a, x, log_gamma: by_scipy("gammainc", a, x),
     a=_not_by_concentration,
     x=lambda g, a, x, log_gamma: g * np.exp((a - 1) * np.log(x) - x - log_gamma),
 )

@@ -8,9 +8,10 @@ from .._tensor import Tensor
 from ..core.modes import enable_grad
 from ..linalg import cholesky, solve_triangular
 from ..ops.creation import eye
+from ..ops.movement.rearrange import broadcast_shapes
 from ..ops.random import randn
 from . import constraints
-from .distribution import Distribution, broadcast_shapes
+from .distribution import Distribution
 from .normal import LOG_ROOT_TAU
 
 

@@ -7,13 +7,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .._tensor import Tensor
+from .._tensor import Size, Tensor
 from ..core import is_tensor
 from ..core.dtypes import finfo
 from ..nn.functional import softplus
 from ..ops.creation import full_like, zeros_like
+from ..ops.movement.rearrange import broadcast_shapes
 from . import constraints
-from .distribution import broadcast_shapes, sum_last
+from .distribution import sum_last
 
 __all__ = [
     "AffineTransform", "ComposeTransform", "ExpTransform", "SigmoidTransform", "TanhTransform", "Transform",
@@ -276,7 +277,8 @@ class AffineTransform(Transform):
         return sum_last(each.expand(broadcast_shapes(each.shape, x.shape)), self._event_dim)
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
-        return broadcast_shapes(shape, *(each.shape for each in (self.loc, self.scale) if is_tensor(each)))
+        own = (each.shape for each in (self.loc, self.scale) if is_tensor(each))
+        return Size(broadcast_shapes(tuple(shape), *own))
 
     inverse_shape = forward_shape
 

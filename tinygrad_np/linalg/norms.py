@@ -6,7 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from ..core import dtypes
-from ..ops.arguments import Dims, as_dtype, axes, axis, public
+from ..core.arrays import kept_shape
+from ..ops.arguments import Dims, as_dtype, axes, public
 from ..ops.reduce import normalizers
 from .checks import require_matrices
 from .factorizations import svdvals
@@ -46,8 +47,7 @@ def matrix_norm(
         found = sizes.sum(-1)
     else:
         found = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
-    reduced = [axis(each, x.ndim) for each in dim]
-    return found.reshape([1 if at in reduced else size for at, size in enumerate(x.shape)]) if keepdim else found
+    return found.reshape(kept_shape(x._array.shape, axes(dim, x.ndim))) if keepdim else found
 
 
 @public

@@ -256,7 +256,7 @@ class Optimizer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _tg_packs=Packs())
         vars(self).setdefault("_opt_called", False)
-        if state.get("_has_stepped") is not None and state.get("_packs") == {}:  # pickled by release c07ae4e
+        if state.get("_has_stepped") is not None and state.get("_packs") == {}:  # pickled by release 0.1.0
             self._opt_called, _ = vars(self).pop("_has_stepped"), vars(self).pop("_packs")
 
     def __repr__(self) -> str:

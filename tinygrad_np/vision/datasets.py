@@ -16,6 +16,7 @@ from ..compat.extras import require
 from ..core import is_tensor, wrap
 from ..ops.random import randint, randn
 from ..random import Generator
+from ..serialization.atomic import replacing
 from ..utils.data import Dataset, default_collate
 from . import cifar_file
 from .transforms.batches import transform_batch
@@ -171,9 +172,8 @@ class CIFAR10(_ArrayDataset):
             Path(self.root, self.base_folder).mkdir(exist_ok=True)
             for member in archive:
                 if member.name in missing and (file := archive.extractfile(member)):
-                    partial = Path(self.root, f"{member.name}.part")  # a cut-off file must not pass for a whole one
-                    partial.write_bytes(file.read())
-                    partial.replace(Path(self.root, member.name))
+                    with replacing(Path(self.root, member.name)) as draft:  # so that no file is left cut off
+                        draft.write_bytes(file.read())
 
     def _tg_read(self) -> None:
         *training, test, meta = (Path(self.root, self.base_folder, name) for name in self._tg_files)

@@ -66,7 +66,7 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
 
 
 class BackwardHook(NamedTuple):
-    """How pickles of release c07ae4e mark a backward hook among the forward hooks."""
+    """How pickles of release 0.1.0 mark a backward hook among the forward hooks."""
 
     hook: Callable[..., Any]
 

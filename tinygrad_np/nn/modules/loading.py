@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..._tensor import Tensor
 from ...core.hooks import RemovableHandle
 from ...core.modes import no_grad
+from ...core.overrides import overrides
 from ..parameter import Parameter, UninitializedParameter
 from .members import members
 
@@ -63,7 +64,7 @@ class Saving:
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         for name, tensor in _own_state(self).items():
             destination[prefix + name] = tensor if keep_vars else tensor.detach()
-        if _overrides(self, "get_extra_state"):
+        if overrides(self, Saving, "get_extra_state"):
             destination[prefix + _EXTRA] = self.get_extra_state()
 
     def load_state_dict(
@@ -114,7 +115,7 @@ class Saving:
             else:
                 with no_grad():
                     tensor.copy_(value)
-        expected = [*own, *[_EXTRA] * _overrides(self, "set_extra_state")]
+        expected = [*own, *[_EXTRA] * overrides(self, Saving, "set_extra_state")]
         if _EXTRA in expected and prefix + _EXTRA in state_dict:
             self.set_extra_state(state_dict[prefix + _EXTRA])
         if strict:
@@ -154,14 +155,10 @@ def _hooks(module: Saving, table: str) -> list[Any]:
     return list(vars(module).get(table, {}).values())
 
 
-def _overrides(module: Saving, method: str) -> bool:
-    return getattr(type(module), method) is not getattr(Saving, method)
-
-
 def _loads_by_itself(module: Saving) -> bool:
     is_ours = getattr(module._load_from_state_dict, "__module__", "").startswith(f"{__package__}.")
     has_hooks = _hooks(module, "_load_state_dict_pre_hooks") or _hooks(module, "_load_state_dict_post_hooks")
-    return not is_ours or bool(has_hooks) or _overrides(module, "set_extra_state")
+    return not is_ours or bool(has_hooks) or overrides(module, Saving, "set_extra_state")
 
 
 def _tree(module: Any) -> Iterator[Any]:

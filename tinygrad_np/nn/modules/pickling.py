@@ -27,7 +27,7 @@ def restoring(setstate: Callable[[Any, Any], None]) -> Callable[[Any, Any], None
 
 
 def _upgraded(module: Any, state: dict[str, Any]) -> dict[str, Any]:
-    """Release c07ae4e had other names, and kept the backward hooks among the forward ones."""
+    """Release 0.1.0 had other names, and kept the backward hooks among the forward ones."""
     if "_non_persistent" not in state or "_tg_names" in state:
         return state
     for old, new in _RENAMED.items():

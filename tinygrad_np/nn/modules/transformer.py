@@ -288,4 +288,4 @@ class Transformer(Module):
     def generate_square_subsequent_mask(sz: int, device: Device = None, dtype: dtypes.dtype | None = None) -> Tensor:
         """The causal mask: -inf above the diagonal, and 0 elsewhere."""
         require_cpu(device)
-        return causal_mask(sz, sz, dtypes.to_numpy_dtype(dtype or dtypes.get_default_dtype()))
+        return causal_mask(sz, sz, dtypes.to_numpy_dtype(dtype))

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 from ..._tensor import Tensor
 from ...core.modes import no_grad
 from ..functional import normalize
 from ..modules import ConvTranspose1d, ConvTranspose2d, Module
-from .derived import DerivedWeight
-
-Layer = TypeVar("Layer", bound=Module)
+from .derived import DerivedWeight, Layer
 
 
 class SpectralNorm(DerivedWeight):

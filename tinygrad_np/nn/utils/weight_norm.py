@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 from ..._tensor import Tensor
 from ...ops.arguments import axis
 from ..modules.module import Module
 from ..parameter import Parameter
-from .derived import DerivedWeight
-
-Layer = TypeVar("Layer", bound=Module)
+from .derived import DerivedWeight, Layer
 
 
 class WeightNorm(DerivedWeight):

@@ -18,7 +18,7 @@ from ..arguments import (
     require_tensor,
     variant,
 )
-from .selection import masked, select
+from .selection import flat, masked, select
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
@@ -85,7 +85,7 @@ def _truncated_quotient(x: Any, y: Any) -> Any:
 
 
 _ROUNDED_DIV = {
-    mode: Op("div", forward, grad_fn="DivBackward2", x=lambda g: masked(g, False), y=lambda g: masked(g, False))
+    mode: Op("div", forward, grad_fn="DivBackward2", x=flat, y=flat)
     for mode, forward in (("floor", np.floor_divide), ("trunc", _truncated_quotient))
 }
 
@@ -247,7 +247,7 @@ def _fractional(op: Op, input: Tensor, other: Tensor) -> Tensor:
 atan2 = variant("atan2", _fractional, _atan2, "The angle of the point whose y is `input` and whose x is `other`.")
 logaddexp = variant("logaddexp", _fractional, _logaddexp, "log(exp(input) + exp(other)), without overflow.")
 
-_nextafter = Op("nextafter", np.nextafter, x=lambda g, x, y: masked(g, x != y), y=lambda g: masked(g, False))
+_nextafter = Op("nextafter", np.nextafter, x=lambda g, x, y: masked(g, x != y), y=flat)
 
 
 @public

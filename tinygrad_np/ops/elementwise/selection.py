@@ -37,6 +37,10 @@ select = Op("where", _select, x=lambda g, mask: masked(g, mask), y=lambda g, mas
 _masked_fill, _masked_fill_tensor = select.named("masked_fill"), select.named("masked_fill", "MaskedFillBackward1")
 
 
+def flat(g: Array) -> Array:  # the rule of a function that is constant between its steps
+    return masked(g, False)
+
+
 def require_mask(name: str, mask: Tensor) -> Tensor:
     if mask._array.dtype != bool:
         raise RuntimeError(f"{name}() expects a boolean mask, got {mask.dtype}")

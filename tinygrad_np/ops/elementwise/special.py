@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["digamma", "erfc", "erfinv", "lgamma", "polygamma", "xlogy"]
 
 
-def _scipy(name: str, *args: Any) -> Any:
+def by_scipy(name: str, *args: Any) -> Any:
     """The function of this name, in the dtype of its last argument."""
     from scipy import special  # slow to import
 
@@ -32,7 +32,7 @@ _BERNOULLI = (7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6)  # B1
 def _sum_of_inverse_squares(x: Any) -> Any:
     """1/x² + 1/(x + 1)² + ..., for x ≥ 1/2: eight terms, and the asymptotic series for the rest."""
     if is_eager(x) and x.size < 256:  # SciPy is quicker to call, but far slower for each element
-        return _scipy("zeta", 2, x)
+        return by_scipy("zeta", 2, x)
     inverse = 1 / (x + 8)
     square, series = inverse * inverse, 0.0
     for number in _BERNOULLI:
@@ -42,17 +42,17 @@ def _sum_of_inverse_squares(x: Any) -> Any:
 
 def _derivative_of_digamma(x: Any, n: int) -> Any:
     if n != 1:
-        return _scipy("zeta", n + 1, x) * ((-1) ** (n + 1) * math.gamma(n + 1)) if n else _scipy("digamma", x)
+        return by_scipy("zeta", n + 1, x) * ((-1) ** (n + 1) * math.gamma(n + 1)) if n else by_scipy("digamma", x)
     value = _sum_of_inverse_squares(np.maximum(x, 1 - x))
     return select(x < 0.5, np.square(math.pi / np.sin(math.pi * (x - np.rint(x)))) - value, value)  # by reflection
 
 
 _polygamma: Op = Op("polygamma", _derivative_of_digamma, x=lambda g, x, n: g * _polygamma(x, n + 1))
-_digamma = Op("digamma", lambda x: _scipy("digamma", x), x=lambda g, x: g * _polygamma(x, 1))
-_lgamma = Op("lgamma", lambda x: _scipy("gammaln", select(np.isinf(x), np.inf, x)), x=lambda g, x: g * _digamma(x))
-_erfc = Op("erfc", lambda x: _scipy("erfc", x), x=lambda g, x: g * (np.exp(-(x * x)) * (-2 / math.sqrt(math.pi))))
+_digamma = Op("digamma", lambda x: by_scipy("digamma", x), x=lambda g, x: g * _polygamma(x, 1))
+_lgamma = Op("lgamma", lambda x: by_scipy("gammaln", select(np.isinf(x), np.inf, x)), x=lambda g, x: g * _digamma(x))
+_erfc = Op("erfc", lambda x: by_scipy("erfc", x), x=lambda g, x: g * (np.exp(-(x * x)) * (-2 / math.sqrt(math.pi))))
 _erfinv = Op(
-    "erfinv", lambda x: _scipy("erfinv", x), x=lambda g, out: g * (np.exp(out * out) * (math.sqrt(math.pi) / 2))
+    "erfinv", lambda x: by_scipy("erfinv", x), x=lambda g, out: g * (np.exp(out * out) * (math.sqrt(math.pi) / 2))
 )
 
 lgamma = unary(_lgamma, "The logarithm of the gamma function's absolute value.")

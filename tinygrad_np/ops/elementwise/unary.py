@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core import Array, Op, TensorBase, apply, is_eager
+from ...core import Op, TensorBase, apply, is_eager
 from ..arguments import floating, public, refuse, require_tensor
-from .selection import masked, select
+from .selection import flat, masked, select
 
 if TYPE_CHECKING:
     from ..._tensor import Tensor
@@ -64,15 +64,11 @@ def _against_zero(ufunc: np.ufunc) -> Callable[[Any], Any]:
     return forward
 
 
-def _zero_grad(g: Array) -> Array:
-    return masked(g, False)
-
-
 sigmoid_op = Op("sigmoid", lambda x: 1 / (1 + np.exp(-x)), x=lambda g, out: g * (out * (1 - out)))
 erf_op = Op("erf", _erf, x=lambda g, x: g * (np.exp(-(x * x)) * (2 / math.sqrt(math.pi))))
 relu_op = Op("relu", _against_zero(np.maximum), x=lambda g, out: masked(g, out != 0))
 negative_part = Op("clamp", _against_zero(np.minimum), x=lambda g, x: masked(g, x <= 0))
-sign_op = Op("sign", lambda x: ((x > 0).astype(np.int8) - (x < 0)).astype(x.dtype), x=_zero_grad)
+sign_op = Op("sign", lambda x: ((x > 0).astype(np.int8) - (x < 0)).astype(x.dtype), x=flat)
 
 exp = unary(Op("exp", np.exp, x=lambda g, out: g * out), "e to the power of each element.")
 expm1 = unary(Op("expm1", np.expm1, x=lambda g, out: g * (out + 1)), "exp(x) - 1, accurate near 0.")
@@ -104,9 +100,9 @@ neg = unary(Op("neg", np.negative, x=lambda g: -g), "-x.", keeps_integers=True)
 abs = unary(Op("abs", np.abs, x=lambda g, x: g * sign_op(x)), "The absolute value.", keeps_integers=True)
 relu = unary(relu_op, "max(x, 0).", keeps_integers=True)
 sign = unary(sign_op, "-1, 0 or 1.", keeps_integers=True)
-floor = unary(Op("floor", np.floor, x=_zero_grad), "Rounds down.", keeps_integers=True)
-ceil = unary(Op("ceil", np.ceil, x=_zero_grad), "Rounds up.", keeps_integers=True)
-trunc = unary(Op("trunc", np.trunc, x=_zero_grad), "Rounds towards zero.", keeps_integers=True)
+floor = unary(Op("floor", np.floor, x=flat), "Rounds down.", keeps_integers=True)
+ceil = unary(Op("ceil", np.ceil, x=flat), "Rounds up.", keeps_integers=True)
+trunc = unary(Op("trunc", np.trunc, x=flat), "Rounds towards zero.", keeps_integers=True)
 isnan = unary(Op("isnan", np.isnan), "Which elements are NaN.", keeps_integers=True)
 isinf = unary(Op("isinf", np.isinf), "Which elements are infinite.", keeps_integers=True)
 isfinite = unary(Op("isfinite", np.isfinite), "Which elements are neither infinite nor NaN.", keeps_integers=True)
@@ -116,7 +112,7 @@ bitwise_not = unary(Op("bitwise_not", np.invert), "Flips every bit.", keeps_inte
 _round = Op(
     "round",
     lambda x, decimals: np.rint(x) if x.dtype.kind == "f" and not decimals else x.round(decimals).copy(),
-    x=_zero_grad,
+    x=flat,
 )
 
 

@@ -65,18 +65,17 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return input.expand(size)
 
 
-def common_shape(*tensors: Tensor) -> Shape:
-    """The shape that the tensors broadcast to."""
+def broadcast_shapes(*shapes: Shape) -> Shape:
     try:
-        return np.broadcast_shapes(*{each._array.shape for each in tensors})
+        return np.broadcast_shapes(*set(shapes))
     except ValueError:
-        raise RuntimeError(f"can't broadcast the shapes {[list(each.shape) for each in tensors]}") from None
+        raise RuntimeError(f"can't broadcast the shapes {list(map(list, shapes))}") from None
 
 
 @public
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """The tensors, expanded to their common shape."""
-    shape = common_shape(*tensors)
+    shape = broadcast_shapes(*[each._array.shape for each in tensors])
     return tuple(each if each._array.shape == shape else each.expand(shape) for each in tensors)
 
 

@@ -140,7 +140,7 @@ class OneCycleLR(_MomentumCycling):
 
     @functools.cached_property
     def _schedule_phases(self) -> list[Group]:
-        return _phases(vars(self).pop("_corners"))  # which release c07ae4e saved in their place
+        return _phases(vars(self).pop("_corners"))  # which release 0.1.0 saved in their place
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         state = dict(state_dict)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from ...core import apply, is_tensor, wrap
+from ...core.overrides import overrides
 from ...ops.movement.indexing import take
 from ...ops.random import randperm
 from ...random import Generator, default_generator
@@ -71,7 +72,7 @@ class Subset(Dataset[Sample]):
         return self.dataset[[self.indices[each] for each in idx] if isinstance(idx, list) else self.indices[idx]]
 
     def __getitems__(self, indices: list[int]) -> Any:
-        if _inherits(self, Subset, "__getitems__") and not _inherits(self, Subset, "__getitem__"):
+        if overrides(self, Subset, "__getitem__") and not overrides(self, Subset, "__getitems__"):
             return [self[each] for each in indices]
         return samples_at(self.dataset, [self.indices[each] for each in indices])
 
@@ -138,10 +139,6 @@ def random_split(
     return [Subset(dataset, order[start:stop]) for start, stop in bounds]
 
 
-def _inherits(dataset: object, base: type, method: str) -> bool:
-    return getattr(type(dataset), method, None) is getattr(base, method, None)
-
-
 def samples_at(dataset: Any, indices: Iterable[Any]) -> Any:
     """The samples at `indices`, by `__getitems__` if the dataset has it."""
     get_many = getattr(dataset, "__getitems__", None)
@@ -152,7 +149,7 @@ def holds_plain_rows(dataset: Any) -> bool:
     """Whether `dataset` can gather a batch, or is Subsets of one that can, with no code of the user's on the way."""
     gathering = (each for each in type(dataset).__mro__ if "_tg_gather" in vars(each))
     base = Subset if isinstance(dataset, Subset) else next(gathering, None)
-    if not (base and _inherits(dataset, base, "__getitem__") and _inherits(dataset, base, "__getitems__")):
+    if not base or overrides(dataset, base, "__getitem__") or overrides(dataset, base, "__getitems__"):
         return False
     return base is not Subset or holds_plain_rows(dataset.dataset)
 
