@@ -43,6 +43,8 @@ def test_class_weights_raise_the_recall_of_a_rare_class():
     [
         (Dense(2, "softmax"), nn.CrossEntropyLoss(), "CrossEntropy"),
         (Dense(2, "softmax"), nn.NLLLoss(), "CrossEntropy"),
+        (Dense(2, "softmax"), nn.KLDivLoss(reduction="batchmean"), "CrossEntropy"),
+        (Dense(2), nn.KLDivLoss(reduction="batchmean", log_target=True), "CrossEntropy"),
         (Dense(2, "softmax"), log_of_shares, "CrossEntropy"),
         (Dense(2), lambda logits, labels: F.cross_entropy(logits, labels), "CrossEntropy"),
         (Dense(1, "sigmoid"), nn.BCELoss(), "CrossEntropy"),
@@ -143,3 +145,25 @@ def test_names_of_columns_and_labels():
         mlp.fit(table, tags, epochs=2, class_weight={"b": 2})
     assert [each.filename for each in caught] == [__file__] and mlp.classes_.tolist() == [*"abc"]
     assert mlp.evaluate(table, tags[[*"cab"]]) == mlp.evaluate(table, tags)
+
+
+def test_a_divergence_learns_soft_targets():
+    shares = tg.tensor(X).softmax(1).numpy()
+    mlp = model(Dense(3, "softmax"), nn.KLDivLoss(reduction="batchmean"), None)
+    mlp.fit(X, shares, epochs=15)
+    assert abs(mlp.predict_proba(X) - shares).mean() < 0.03
+
+
+def test_multilabel_with_a_function_of_the_logits():
+    ours = model(Dense(3), lambda logits, y: F.binary_cross_entropy_with_logits(logits, y))
+    twin = model(Dense(3), "BinaryCrossEntropy")
+    assert ours.fit(X, MARKS)["accuracy"] == twin.fit(X, MARKS)["accuracy"]
+    np.testing.assert_allclose(ours.predict_proba(X), twin.predict_proba(X), atol=1e-5)
+
+
+def test_an_unseeded_model_resumes_with_the_rows_that_were_held_out(tmp_path):
+    whole, resumed = (MultilayerPerceptron([Dense(2)]) for _ in range(2))
+    whole.compile("Adam", "Accuracy"), resumed.compile("Adam", "Accuracy")
+    expected = whole.fit(X, SIDE, 2, validation_split=0.2, callbacks=ModelCheckpoint(tmp_path / "{epoch}.pt"))
+    assert resumed.fit(X, SIDE, 2, validation_split=0.2, resume_from=tmp_path / "1.pt") == expected
+    assert resumed.fit(X, SIDE, validation_split=0.2) == whole.fit(X, SIDE, validation_split=0.2)

@@ -67,7 +67,10 @@ def test_only_wild_scales_that_reach_a_linear_layer_get_a_warning():
     ) as caught:
         train.fit(nn.Linear(3, 2), (X * [1, 1e4, 0], Y), "CrossEntropy", epochs=2)
     assert len(caught) == 1
+    with pytest.warns(train.FeatureScaleWarning, match=r"features of X\[0\] .* column 1 "):
+        train.fit(TwoLinear(3, 2), ((X * [1, 1e4, 1], IDS), Y), "CrossEntropy")
     with warnings.catch_warnings(action="error"):
+        train.fit(Two(), ((X * [1, 1e4, 1], IDS), Y), "CrossEntropy")
         train.fit(nn.Linear(3, 2), (X * [1, 255, 0], Y), "CrossEntropy")
         train.fit(nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 2)), (X * [1, 1e4, 1], Y), "CrossEntropy")
 
@@ -81,3 +84,44 @@ def test_a_tuple_of_rows_is_one_input():
 def test_several_labels_in_a_row_need_the_binary_loss(dtype, error):
     with pytest.raises(error, match="BinaryCrossEntropy"):
         train.fit(nn.Linear(3, 3), (X, (X > 0).astype(dtype)), "CrossEntropy")
+
+
+class TwoLinear(nn.Linear):
+    def forward(self, numbers, ids):
+        return super().forward(numbers) * ids[:, None]
+
+
+class TwoSequential(nn.Sequential):
+    def forward(self, numbers, ids):
+        return super().forward(numbers) * ids[:, None]
+
+
+@pytest.mark.parametrize("x", [(X, IDS), [X, IDS], {"ids": IDS, "numbers": X}])
+@pytest.mark.parametrize("make", [lambda: TwoLinear(3, 2), lambda: TwoSequential(nn.Linear(3, 2))])
+def test_a_subclass_of_a_layer_takes_what_its_forward_takes(make, x):
+    outputs = (model := make())(tg.tensor(X), tg.tensor(IDS)).detach()
+    tg.testing.assert_close(train.predict(model, x), outputs)
+    history = train.fit(model, (x, Y), "CrossEntropy", batch_size=41)
+    assert history["loss"] == pytest.approx([nn.functional.cross_entropy(outputs, tg.tensor(Y)).item()])
+
+
+def test_a_long_tuple_of_arrays_is_rows():
+    class Own(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).tanh()
+
+    tg.testing.assert_close(train.predict(model := Own(3, 2), tuple(X)), train.predict(model, X))
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("pack", [lambda *both: both, lambda *both: [*both], lambda a, b: {"numbers": a, "ids": b}])
+def test_a_table_among_several_inputs_is_matched_by_name(pack):
+    import pandas as pd
+
+    table, model, twin = pd.DataFrame(X, columns=[*"abc"]), Two(), Two()
+    for each, later in (model, table[[*"cab"]]), (twin, X):
+        train.fit(each, (pack(table, IDS), Y), "CrossEntropy", shuffle=False)
+        train.fit(each, (pack(later, IDS), Y), "CrossEntropy", shuffle=False)
+    tg.testing.assert_close(train.predict(model, pack(table[[*"bca"]], IDS)), train.predict(twin, pack(X, IDS)))
+    with pytest.raises(ValueError, match=r"X\[.*\] lacks the columns \['c'\]"):
+        train.predict(model, pack(table.rename(columns={"c": "d"}), IDS))

@@ -180,3 +180,42 @@ def test_bad_options_change_nothing(options, message):
     with pytest.raises(ValueError, match=message):
         train.fit(model, (X, options.pop("y", LABELS)), "CrossEntropy", **options)
     assert (flat(model) == flat(net())).all()
+
+
+def test_a_losses_own_weights_are_resumed(tmp_path):
+    def fit(**options):
+        model, scale = net(), nn.Parameter(tg.ones(()))
+        optimizer = optim.SGD([*model.parameters(), scale], 0.1)
+        history = train.fit(model, (X, LABELS), lambda z, y: F.cross_entropy(z * scale, y), optimizer, **options)
+        return history, scale.item()
+
+    expected = fit(epochs=2, callbacks=train.ModelCheckpoint(tmp_path / "{epoch}.pt"))
+    assert fit(epochs=2, resume_from=tmp_path / "1.pt") == expected and expected[1] != 1
+
+
+@pytest.mark.parametrize("weights", [None, REPEATS])
+def test_a_function_may_give_a_loss_for_each_row(weights):
+    found, expected = (
+        train.fit(net(), (X, LABELS), loss, sample_weight=weights)["loss"]
+        for loss in (lambda z, y: F.cross_entropy(z, y, reduction="none"), "CrossEntropy")
+    )
+    assert found == pytest.approx(expected)
+    with pytest.raises(ValueError, match='leave reduction at "mean"'):
+        train.fit(net(), (X, LABELS), nn.CrossEntropyLoss(reduction="none"), sample_weight=weights)
+
+
+def test_a_loss_that_broadcasts_a_column_against_a_row_is_refused():
+    for y, shaped in (X[:, 0], lambda z: z), (LABELS, lambda z: z), (X[:, :1], lambda z: z.squeeze()):
+        with pytest.raises(ValueError, match=r"pairs each output with every target.*\[32, 1\]"):
+            train.fit(net(1), (X, y), lambda z, y, shaped=shaped: ((shaped(z) - y.double()) ** 2).mean())
+    meant = train.fit(net(1), (X, X[:, 0]), lambda z, y: (z - y.reshape(1, -1)).square().mean(), batch_size=60)
+    assert meant["loss"] == pytest.approx([np.mean((train.predict(net(1), X).numpy() - X[:, 0]) ** 2)])
+
+
+def test_resuming_keeps_the_order_of_a_loader_with_persistent_workers(tmp_path):
+    def fit(**options):
+        data = TensorDataset(tg.tensor(X), tg.tensor(LABELS))
+        loader = DataLoader(data, 8, shuffle=True, num_workers=1, persistent_workers=True)
+        return train.fit(net(), loader, "CrossEntropy", epochs=2, **options)
+
+    assert fit(callbacks=train.ModelCheckpoint(tmp_path / "{epoch}.pt")) == fit(resume_from=tmp_path / "1.pt")

@@ -12,6 +12,7 @@ from .collectives import (
 )
 from .job import DistError, is_initialized
 from .process_group import (
+    Backend,
     destroy_process_group,
     get_backend,
     get_rank,
@@ -19,10 +20,14 @@ from .process_group import (
     group,
     init_process_group,
     is_available,
+    is_gloo_available,
+    is_mpi_available,
+    is_nccl_available,
 )
 
 __all__ = [
-    "DistError", "ReduceOp", "all_gather", "all_gather_object", "all_reduce", "barrier", "broadcast",
+    "Backend", "DistError", "ReduceOp", "all_gather", "all_gather_object", "all_reduce", "barrier", "broadcast",
     "broadcast_object_list", "destroy_process_group", "get_backend", "get_rank", "get_world_size", "group",
-    "init_process_group", "is_available", "is_initialized", "reduce",
+    "init_process_group", "is_available", "is_gloo_available", "is_initialized", "is_mpi_available",
+    "is_nccl_available", "reduce",
 ]  # fmt: skip

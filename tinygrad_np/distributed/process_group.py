@@ -22,9 +22,23 @@ class _Groups:
 group = _Groups()
 
 
+class Backend:
+    """The names of backends. Each means MPI."""
+
+    GLOO, MPI, NCCL = "gloo", "mpi", "nccl"
+
+
 def is_available() -> bool:
     """Whether mpi4py is installed."""
     return importlib.util.find_spec("mpi4py") is not None
+
+
+def is_nccl_available() -> bool:
+    """False, as there is no GPU."""
+    return False
+
+
+is_gloo_available = is_mpi_available = is_available
 
 
 def init_process_group(

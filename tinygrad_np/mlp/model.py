@@ -22,7 +22,7 @@ from ..serialization import save
 from ..train.arguments import as_count
 from ..train.arrays import Rows, as_array, check_rows, is_sparse, read_table
 from ..train.callbacks import as_callbacks
-from ..train.checkpoint import load_versioned, plain
+from ..train.checkpoint import load_versioned, plain, split_seed
 from ..train.history import Path
 from ..train.objective import LOSSES, Loss, Objective
 from ..train.optimizers import OPTIMIZERS, as_optimizer, optimizer_for
@@ -152,13 +152,19 @@ class MultilayerPerceptron:
             data = features, _targets(task, y, options)
             if validation_data is not None:
                 validation_data = self._validation(validation_data, task, labels, columns)
-            options.setdefault("validation_seed", self.seed)
+            seed = self._seed_for(options)
+            options.setdefault("validation_seed", seed)
             with self._own_random_numbers():
                 return train.fit(
                     task.body, data, task, self.optimizer, epochs=epochs, batch_size=batch_size, metrics=self.metrics,
                     validation_data=validation_data, scheduler=self.scheduler, use_progress_bar=use_progress_bar,
-                    callbacks=[*as_callbacks(callbacks), _Adopt(self, task, columns)], **options,
+                    callbacks=[*as_callbacks(callbacks), _Adopt(self, task, columns, seed)], **options,
                 )  # fmt: skip
+
+    def _seed_for(self, options: dict[str, Any]) -> int:
+        """A resumed run takes the checkpoint's, as it takes its weights: an unseeded model has drawn another."""
+        is_open = options.get("resume_from") and options.get("validation_split") and "validation_seed" not in options
+        return split_seed(options["resume_from"], self.seed) if is_open else self.seed
 
     @contextlib.contextmanager
     def _width_from(self, X: Any, optimizer: Optimizer) -> Iterator[None]:
@@ -327,8 +333,8 @@ def _training_state(optimizer: Any, scheduler: Any) -> Any:
 class _Adopt(train.Callback):
     """Hands the model what it learnt of the data, after all checks, so that a refused fit changes nothing."""
 
-    def __init__(self, mlp: MultilayerPerceptron, task: Task, columns: list[str] | None) -> None:
-        self.mlp, self.task, self.columns = mlp, task, columns
+    def __init__(self, mlp: MultilayerPerceptron, task: Task, columns: list[str] | None, seed: int) -> None:
+        self.mlp, self.task, self.columns, self.seed = mlp, task, columns, seed
 
     def on_train_begin(self, run: train.Run) -> None:
         run.columns = Columns(self.columns)  # `fit` got a plain array
@@ -336,6 +342,7 @@ class _Adopt(train.Callback):
     def on_epoch_begin(self, run: train.Run) -> None:
         self.mlp._task, self.mlp.columns, self.mlp.history = self.task, self.columns, run.history
         remember_columns(self.mlp.network, Columns(self.columns))
+        self.mlp.seed = self.seed  # so that later runs hold out the same rows
 
     on_train_end = on_epoch_begin
 

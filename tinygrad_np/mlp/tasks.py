@@ -60,6 +60,10 @@ def first_few(labels: Values) -> str:
     return ", ".join(map(repr, labels[:10].tolist())) + ", ..." * (len(labels) > 10)
 
 
+def _is_divergence(objective: Objective) -> bool:
+    return objective.function is F.kl_div or isinstance(objective.function, nn.KLDivLoss)
+
+
 class Regression(Objective):
     """`is_flat` says that y was no table, and then the predictions aren't either."""
 
@@ -91,7 +95,7 @@ class Classification(Objective):
             raise ValueError('a softmax of one unit is always 1: use "sigmoid", or a unit for each class')
         if self.is_binary and self.units > 1:
             raise ValueError(f"a binary cross-entropy needs one unit, or a column of y for each of the {self.units}")
-        if callable(loss) and self.is_classwise and self.units == 1:
+        if callable(loss) and (self.is_classwise or _is_divergence(self)) and self.units == 1:
             raise ValueError(f'{loss} needs a unit for each class; with one, use "CrossEntropy" or BCEWithLogitsLoss')
         takes_shares = self.function is F.binary_cross_entropy
         # Cross-entropy is exact on logits, where probabilities would round to 0 and 1, so that last step is kept apart.
@@ -111,6 +115,9 @@ class Classification(Objective):
         """What a loss module or function gets. One that we don't know gets the output of the whole network."""
         if self.is_classwise or self.is_binary:
             return output.log_softmax(1) if self.function is F.nll_loss else output, target
+        if _is_divergence(self):
+            rows = self._as_regression(output, target)[1]
+            return output.log_softmax(1), rows.clamp(min=1e-30).log() if self._setting("log_target") else rows
         if not self.is_opaque:
             return self._as_regression(output, target)
         return self.head(output) if self.head else output, matched(output, target) if self.units == 1 else target
@@ -250,7 +257,7 @@ def output_units(network: nn.Sequential) -> int:
 def classifies(loss: str | Loss, metrics: list[Any]) -> bool:
     objective = Objective(loss)
     named = any(each in ("CrossEntropy", "BinaryCrossEntropy", "Accuracy") for each in metrics)
-    return named or objective.is_classwise or objective.is_binary
+    return named or objective.is_classwise or objective.is_binary or _is_divergence(objective)
 
 
 def task_for(loss: str | Loss, metrics: list[Any], network: nn.Sequential, y: Any) -> Task:
@@ -260,7 +267,8 @@ def task_for(loss: str | Loss, metrics: list[Any], network: nn.Sequential, y: An
     has_labels = objective.is_opaque and array.dtype.kind != "f" and (units > 1 or array.dtype.kind in "OSU")
     if not (classifies(loss, metrics) or ((has_labels or isinstance(last, nn.Softmax)) and not is_wide(array))):
         return Regression(loss, network, array.ndim == 1, column_names(y))
-    if is_wide(array) and units > 1 and (objective.is_binary or isinstance(last, nn.Sigmoid)):
+    may_be_binary = isinstance(last, nn.Sigmoid) or (objective.is_opaque and not isinstance(last, nn.Softmax))
+    if is_wide(array) and units > 1 and (objective.is_binary or may_be_binary) and not _is_divergence(objective):
         rows = as_array(read_table(y, "y", units, None, float_dtype(network)), "y")
         if objective.is_binary or abs(rows.sum(1) - 1).max() > 1e-2:
             return Multilabel(loss, network, headers(y) or list(range(units)))

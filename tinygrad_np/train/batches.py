@@ -18,7 +18,7 @@ from ..utils.data import DataLoader, Dataset
 from ..utils.data.sampler import draw_seed
 from .arguments import as_count
 from .arrays import Rows, as_numbers, check_rows
-from .inputs import as_inputs, batch_taker, each_input, named_inputs, row_count
+from .inputs import MOST_INPUTS, as_inputs, batch_taker, each_input, named_inputs, row_count
 from .tables import Columns, column_names, known_columns
 from .weights import as_weights
 
@@ -51,10 +51,20 @@ def _is_pair(data: Any) -> bool:
 
 def columns_for(model: nn.Module, data: Any) -> Columns:
     """The columns to train on: in the order that the model knows, unless `data` has other names."""
+
+    def chosen(table: Any, old: list[str] | None) -> Any:
+        new = column_names(table)
+        return new if new and set(new) != set(old or ()) else old
+
     known = known_columns(model)
-    x, y = map(column_names, data) if _is_pair(data) and len(data) == 2 else (None, None)
-    y = y if y and len(y) > 1 else None  # a lone target may have any name
-    return Columns(*(new if new and set(new) != set(old or ()) else old for new, old in zip((x, y), known)))
+    if not (_is_pair(data) and len(data) == 2):
+        return known
+    (x, y), inputs = data, dict(known.inputs or {})
+    for key, part in named_inputs(tuple(x) if isinstance(x, list) and len(x) <= MOST_INPUTS else x, "").items():
+        if key and column_names(part):
+            inputs[key] = chosen(part, inputs.get(key))
+    has_names = len(column_names(y) or ()) > 1  # a lone target may have any name
+    return Columns(chosen(x, known.x), chosen(y, known.y) if has_names else known.y, inputs or None)
 
 
 def as_batches(
@@ -74,7 +84,7 @@ def as_batches(
         if len(data) != 2:
             hint = "; several inputs go in a tuple of their own, as in ((X1, X2), y)" * (len(data) > 2)
             raise ValueError(f"{prefix}data must be a pair (X, y), but it has {len(data)} parts{hint}")
-        x = as_inputs(model, data[0], f"{prefix}X", columns.x)
+        x = as_inputs(model, data[0], f"{prefix}X", columns)
         y = as_numbers(data[1], f"{prefix}y", float_dtype(model), columns.y, keep_integers=True)
         count = row_count(x, f"{prefix}X")
         check_rows(next(iter(named_inputs(x, "X").values())), y, prefix)
@@ -86,6 +96,8 @@ def as_batches(
         return DataLoader(data, batch_size, shuffle=shuffle and not isinstance(data, Iterable))
     if hasattr(data, "shape") or not isinstance(data, Iterable):
         raise TypeError(f"{prefix}data must be a pair (X, y), a Dataset or a DataLoader, got {type(data).__name__}")
+    if getattr(data, "persistent_workers", False):
+        iter(data)  # starting them draws a seed, which a resumed run must not do in a later epoch
     return data
 
 

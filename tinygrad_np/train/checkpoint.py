@@ -62,6 +62,7 @@ def capture(run: Run) -> Any:
         "format": FORMAT,
         "version": VERSION,
         "model": run.model.state_dict(),
+        "outside_weights": [each.detach() for each in run.outside_weights()],
         "optimizer": run.optimizer.state_dict(),
         "scheduler": run.scheduler and run.scheduler.state_dict(),
         "kinds": _kinds(run),
@@ -93,6 +94,12 @@ def _check_options(path: Path, theirs: dict[str, Any], ours: dict[str, Any]) -> 
         )
 
 
+def split_seed(path: Path, default: int) -> int:
+    """The `validation_seed` of the run that was saved, if it held rows out."""
+    split = load_versioned(path, FORMAT, VERSION, "ModelCheckpoint").get("options", {}).get("validation_split")
+    return int(split[1]) if split else default
+
+
 def resume(run: Run, path: Path) -> None:
     saved = load_versioned(path, FORMAT, VERSION, "ModelCheckpoint")
     if saved["kinds"] != _kinds(run):
@@ -106,6 +113,8 @@ def resume(run: Run, path: Path) -> None:
         if key in saved["callbacks"]:
             callback.load_state_dict(saved["callbacks"][key])
     run.model.load_state_dict(saved["model"])
+    for weight, value in zip(run.outside_weights(), saved.get("outside_weights", ())):
+        weight.detach().copy_(value)
     run.optimizer.load_state_dict(saved["optimizer"])
     if run.scheduler:
         run.scheduler.load_state_dict(saved["scheduler"])

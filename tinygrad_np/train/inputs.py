@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,12 @@ from .._tensor import Tensor
 from ..autograd.models import float_dtype
 from ..core import wrap
 from ..core.dtypes import Values
+from ..core.overrides import is_ours
 from .arrays import Rows, as_numbers, is_sparse, row_taker
+from .tables import Columns
 
 _NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
+MOST_INPUTS = 16  # more parts of one shape are rows, as `X, y = zip(*pairs)` gives them
 WILD_RATIO = 1000  # between the ranges of two columns; pixels of one image differ by up to 255
 
 
@@ -58,20 +61,31 @@ def batch_taker(x: Rows) -> Callable[[Values], Any]:
     return lambda rows: wrap(take(rows, 0))
 
 
-def as_inputs(model: nn.Module, x: Any, name: str, columns: list[str] | None) -> Rows:
+def as_inputs(model: nn.Module, x: Any, name: str, columns: Columns) -> Rows:
     """Floats take the model's dtype. Integers may be indices, so they stay, unless the first layer needs floats."""
-    first = next((each for each in model.modules() if not isinstance(each, nn.Sequential | nn.Flatten)), None)
+    first = next((each for each in model.modules() if not isinstance(each, nn.Sequential | nn.Flatten)), model)
     needs_floats, dtype = isinstance(first, _NEED_FLOATS), float_dtype(model)
-    if isinstance(x, tuple):
-        is_plain = not any(getattr(each, "shape", ()) for each in x)
-        if needs_floats or not x or np.isscalar(x[0]) or (is_plain and not _takes(_forward(model), len(x))):
-            x = list(x)  # it is a tuple of rows
+    takes_one_array = needs_floats and is_ours(_forward(model)) and is_ours(_forward(first))
+    if isinstance(x, tuple | list):
+        x = list(x) if takes_one_array or _are_rows(x, _forward(model)) else tuple(x)
     if not isinstance(x, tuple | Mapping) or is_sparse(x):  # SciPy's DOK matrix is a dict
-        return as_numbers(x, name, dtype, columns, keep_integers=not needs_floats)
-    if not x or needs_floats:
+        return as_numbers(x, name, dtype, columns.x, keep_integers=not needs_floats)
+    if not x or takes_one_array:
         raise ValueError(f"{name} is a dict of {len(x)} inputs, which the model can't take; pass an array or a table")
-    parts = [as_numbers(each, name, dtype, keep_integers=True) for name, each in named_inputs(x, name).items()]
+    known, named = columns.inputs or {}, named_inputs(x, "").items()
+    parts = [as_numbers(each, name + key, dtype, known.get(key), keep_integers=True) for key, each in named]
     return tuple(parts) if isinstance(x, tuple) else dict(zip(x, parts))
+
+
+def _are_rows(x: Sequence[Any], forward: Callable[..., Any]) -> bool:
+    """Whether the parts of a tuple or list are the rows of one input, and not several inputs."""
+    if not x or np.isscalar(x[0]):
+        return True
+    is_short = len(x) <= MOST_INPUTS
+    if isinstance(x, list):
+        return not is_short or _takes(forward, 1)
+    shapes = {getattr(each, "shape", ()) for each in x}
+    return not _takes(forward, len(x)) and len(shapes) == 1 and (shapes == {()} or not is_short)
 
 
 @functools.lru_cache(64)
@@ -100,12 +114,22 @@ def call(model: nn.Module, x: Any) -> Any:
     return model(*x) if is_spread else model(x)
 
 
-def warn_of_scales(model: nn.Module, x: Rows, columns: list[str] | None) -> None:
-    """Only for a table that goes straight into a linear layer, since any other may scale it."""
-    leaves = (each for each in model.modules() if not any(True for _ in each.children()))
-    first = next((each for each in leaves if not isinstance(each, nn.Flatten | nn.Dropout | nn.Identity)), None)
-    if not (isinstance(first, nn.Linear) and isinstance(x, np.ndarray) and x.ndim == 2 and x.dtype.kind == "f"):
-        return
+def warn_of_scales(model: nn.Module, x: Rows, columns: Columns) -> None:
+    """Only for a table that goes straight into a linear layer, since any other may scale it.
+
+    One of several inputs is taken to go into the first layer of its width.
+    """
+    skipped = nn.Flatten, nn.Dropout, nn.Identity
+    layers = [each for each in model.modules() if not (any(True for _ in each.children()) or isinstance(each, skipped))]
+    for key, table in named_inputs(x, "").items():
+        if isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind == "f":
+            widths = (getattr(each, "in_features", getattr(each, "num_features", None)) for each in layers)
+            first = next((each for each, width in zip(layers, widths) if not key or width == table.shape[1]), None)
+            if isinstance(first, nn.Linear):
+                _warn_of_ranges(table, key and f" of X{key}", (columns.inputs or {}).get(key) if key else columns.x)
+
+
+def _warn_of_ranges(x: Values, where: str, columns: list[str] | None) -> None:
     ranges = x.max(0).astype(float) - x.min(0)
     order = [at for at in np.argsort(-ranges, kind="stable") if ranges[at]]
     if not order or ranges[order[0]] <= WILD_RATIO * ranges[order[-1]]:
@@ -121,8 +145,8 @@ def warn_of_scales(model: nn.Module, x: Rows, columns: list[str] | None) -> None
     while frame and frame.f_code.co_filename.startswith(package):  # to point at the user's line
         frame, level = frame.f_back, level + 1
     warnings.warn(
-        f"the features are on very different scales: the ranges of {listed(wide)} dwarf those of {listed(narrow)}. "
-        "Standardise them, as in (X - X.mean(0)) / X.std(0), or start the model with a batch norm",
+        f"the features{where} are on very different scales: the ranges of {listed(wide)} dwarf those of "
+        f"{listed(narrow)}. Standardise them, as in (X - X.mean(0)) / X.std(0), or start the model with a batch norm",
         FeatureScaleWarning,
         level,
     )

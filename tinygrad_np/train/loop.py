@@ -114,7 +114,7 @@ def fit(
     )
     run.prepare(scheduler_metric, resume_from)
     if isinstance(batches, ArrayBatches):
-        warn_of_scales(model, batches.x, run.columns.x)
+        warn_of_scales(model, batches.x, run.columns)
     run.train()
     return run.history
 
@@ -140,7 +140,7 @@ def evaluate(
 def predict(model: nn.Module, x: Any, batch_size: int = 256) -> Tensor:
     """The model's outputs for the rows of `x`, in eval mode."""
     model = unwrapped(model)
-    rows, size = as_inputs(model, x, "X", known_columns(model).x), as_count("batch_size", batch_size)
+    rows, size = as_inputs(model, x, "X", known_columns(model)), as_count("batch_size", batch_size)
     take, order = batch_taker(rows), np.arange(row_count(rows))
     with _in_mode(model, training=False), no_grad():
         return cat([call(model, take(order[start : start + size])) for start in range(0, len(order) or 1, size)])
@@ -175,6 +175,11 @@ class Run:
         if name in ("model", "objective", "optimizer", "scheduler") and vars(self).get(name, value) is not value:
             raise AttributeError(f"run.{name} can't be replaced: change it in place, or stop and call fit() again")
         super().__setattr__(name, value)
+
+    def outside_weights(self) -> list[Tensor]:
+        """Those that the optimizer trains and the model doesn't hold, such as a loss's own."""
+        held = set(self.model.parameters())
+        return [each for group in self.optimizer.param_groups for each in group["params"] if each not in held]
 
     def stop(self, reason: str = "a callback stopped it") -> None:
         """Ends training after this batch. The epoch so far is validated and recorded."""
@@ -231,7 +236,7 @@ class Run:
                     logs |= self._validate(self.validation)
         finally:
             self.history.seconds += time.perf_counter() - start
-        logs["lr"] = rate
+        logs = self.ranks.averaged(logs) | {"lr": rate}
         self.history.update({key: [*self.history.get(key, ()), value] for key, value in logs.items()})
         if isinstance(self.scheduler, ReduceLROnPlateau):
             self.scheduler.step(logs[self.plateau_key])
@@ -251,9 +256,8 @@ class Run:
         hooks = [each.on_batch_end for each in self.callbacks]
         hooks = [hook for hook in hooks if getattr(hook, "__func__", None) is not Callback.on_batch_end]
         may_change_the_step = any(type(getattr(hook, "__self__", None)) is not ProgressBar for hook in hooks)
-        batches = self.ranks.batches(self.batches, self.epoch - 1)
-        if any(hasattr(each, "running_mean") and each.training for each in self.model.modules()):
-            batches = without_lone_row(batches)
+        normalises = any(hasattr(each, "running_mean") and each.training for each in self.model.modules())
+        batches = self.ranks.batches(self.batches, self.epoch - 1, without_lone_row if normalises else iter)
         first = next(batches)
         stepper, weighting = self.stepper, self.weighting
         stepper.begin_epoch(self.epoch, self.batches, first)

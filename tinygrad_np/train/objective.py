@@ -69,6 +69,24 @@ def _check_binary(labels: Any) -> None:
         )
 
 
+def _refuse_pairing(applied: list[Any], target: Tensor) -> None:
+    """A column against flat targets, or the reverse, broadcasts to a square, and the model learns only the mean."""
+    rows, forms = len(target), {target}
+    for _, args, result in applied:
+        tensors = [each for each in args if isinstance(each, Tensor)]
+        if forms.isdisjoint(tensors) or not isinstance(result, Tensor):
+            continue
+        if forms.issuperset(tensors):  # such as `target.float()`
+            forms.add(result)
+        elif (
+            result.requires_grad and result.numel() > rows and {each.shape for each in tensors} == {(rows,), (rows, 1)}
+        ):
+            raise ValueError(
+                f"the loss pairs each output with every target, since one has the shape [{rows}] and the other "
+                f"[{rows}, 1]; write target.reshape(output.shape), or target.reshape(1, -1) if that is meant"
+            )
+
+
 class Objective:
     """A loss, by name or as a function of (output, target). A subclass can read the outputs in its own way."""
 
@@ -85,6 +103,8 @@ class Objective:
         if self.given == "BinaryCrossEntropy":
             self.function = F.binary_cross_entropy_with_logits
         self.is_opaque = callable(loss) and type(loss) not in FUNCTIONS and called not in FUNCTIONS.values()
+        if not self.is_opaque and self._setting("reduction") == "none":
+            raise ValueError('fit weighs and averages the losses of the rows itself, so leave reduction at "mean"')
         self.loss: Loss
         if isinstance(self.given, str):
             self.loss = getattr(self, LOSSES[self.given])
@@ -174,6 +194,8 @@ class Objective:
             loss = self.loss(output, target)
         finally:
             state.listeners = outer
+        if isinstance(output, Tensor) and output.numel() == len(target) > 1:
+            _refuse_pairing(applied, target)
         for op, args, result in applied:
             reduction = args[-1] if args and type(args[-1]) is str else None
             self.is_sum |= reduction == "sum" and result is loss
@@ -183,7 +205,7 @@ class Objective:
                     self._ignored = target._array.flat[ignored.argmax()].item()
                 if reduction == "mean" and count:
                     count = len(labels) if weights is None else float(weights._array.sum(dtype=float))
-        return loss, count
+        return loss.mean() if loss._array.ndim else loss, count
 
     def uncounted(self, output: Any, target: Tensor) -> float:
         """The summed loss of a batch that counts for nothing. Label smoothing gives one even to labels of weight 0."""

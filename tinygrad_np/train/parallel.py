@@ -9,9 +9,10 @@ from __future__ import annotations
 import copy
 import itertools
 import random
+import statistics
 import weakref
 import zlib
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from .loop import Run
 
 _LEAST_ROWS = 2  # in a share, as batch norm needs
+Regroup = Callable[[Iterator[Any]], Iterator[Any]]  # applied to a rank's own batches
 
 
 def _wrapper(model: nn.Module) -> DistributedDataParallel | None:
@@ -119,9 +121,9 @@ class _SharedIndices:
 
 
 def _fingerprint(batch: Any) -> list[int]:
-    """Of the targets, and of the first and last input."""
+    """Of the targets and their weights, and of the first and last input."""
     ends = [np.atleast_1d(each._array)[[0, -1]] for each in _parts(batch[0]) if type(each) is Tensor]
-    return [zlib.crc32(each.tobytes()) for each in (batch[1]._array, *ends)]
+    return [zlib.crc32(each.tobytes()) for each in (*(part._array for part in batch[1:]), *ends)]
 
 
 class OneProcess(Callback):
@@ -130,8 +132,11 @@ class OneProcess(Callback):
     def __init__(self, model: nn.Module) -> None:
         self.model = model
 
-    def batches(self, data: Iterable[Any], epoch: int = 0) -> Iterator[Any]:
-        return pairs(data)
+    def batches(self, data: Iterable[Any], epoch: int = 0, regroup: Regroup = iter) -> Iterator[Any]:
+        return regroup(pairs(data))
+
+    def averaged(self, logs: dict[str, float]) -> dict[str, float]:
+        return logs
 
     def callbacks(self, given: list[Callback]) -> list[Callback]:
         return given
@@ -146,24 +151,40 @@ class Ranks(OneProcess):
         writers = (ModelCheckpoint, ProgressBar, TensorBoard) if current().rank else ()
         return [*(each for each in given if not isinstance(each, writers)), self]
 
+    def on_train_begin(self, run: Run) -> None:
+        copy_from_first_rank("other weights", run.outside_weights())
+
+    def averaged(self, logs: dict[str, float]) -> dict[str, float]:
+        """They differ only if the loss has a term from this rank's rows alone, but then schedulers would part ways."""
+        found = _from_all("the metrics", logs)
+        return {key: statistics.mean(each[key] for each in found) for key in logs}
+
     def _agree(self, run: Run, logs: Any = None) -> None:
         reasons = _from_all("whether to stop", run.history.stopped)
         run.history.stopped = next((each for each in reasons if each is not None), None)
 
     on_epoch_begin = on_batch_end = on_epoch_end = _agree
 
-    def batches(self, data: Iterable[Any], epoch: int = 0) -> Iterator[Any]:
+    def batches(self, data: Iterable[Any], epoch: int = 0, regroup: Regroup = iter) -> Iterator[Any]:
         """With the targets of the whole batch, and its inputs or this rank's share of them."""
         rest = _in_first_ranks_order(_own_loader(data, epoch) if isinstance(data, DataLoader) else data)
-        for batch in rest:
+        for batch in regroup(rest):
             own = _fingerprint(batch)
             if all(each == own for each in _from_all("the next batch", own)):
                 yield batch
                 continue
             if isinstance(data, ArrayBatches):
-                raise ValueError("the ranks have different data; give each all of it, and fit will share it out")
+                raise ValueError(
+                    "the ranks have different data or weights; give each all of it, and fit will share it out"
+                )
             self.model.shares.update({id(each): each for each in _parts(batch[0]) if is_tensor(each)})
-            yield batch[0], cat([wrap(each) for each in _from_all("the targets", batch[1]._array)])
+            targets = _from_all("the targets", batch[1]._array)
+            if len({each.shape[1:] for each in targets}) > 1:
+                raise ValueError(
+                    f"the ranks' targets have the shapes {[each.shape for each in targets]}: pad all to one length, "
+                    "or give every rank the same DataLoader, with no DistributedSampler, and fit will share it out"
+                )
+            yield batch[0], cat([wrap(each) for each in targets])
 
 
 def _own_loader(loader: DataLoader[Any], epoch: int) -> DataLoader[Any]:

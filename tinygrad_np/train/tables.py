@@ -17,6 +17,7 @@ class Columns(NamedTuple):
 
     x: list[str] | None = None
     y: list[str] | None = None
+    inputs: dict[str, list[str]] | None = None  # of each table among several inputs, under its key, as in "[0]"
 
 
 def _attributes(model: nn.Module) -> dict[str, Any]:

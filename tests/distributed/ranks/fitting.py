@@ -1,6 +1,5 @@
 """Each rank checks `fit` on a wrapped model against `fit` in one process."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -70,10 +69,17 @@ def median_class(y_true, y_pred):
 
 
 as_one_process(plain, (X, y), validation_data=(X[:7], y[:7]), metrics=["Accuracy", median_class])
-as_one_process(plain, (X, y), sample_weight=weights, class_weight="balanced", validation_split=0.2, max_grad_norm=0.1)
+every_option = {"sample_weight": weights, "class_weight": "balanced", "validation_split": 0.2, "max_grad_norm": 0.1}
+as_one_process(plain, (X, y), **every_option)
 as_one_process(TwoInputs, ({"a": X, "b": X + 1}, y))
+for inputs in (X, X + 1), {"b": X + 1, "a": X}:
+    as_one_process(TwoInputs, (inputs, y), **every_option)
+whole = fitted(TwoInputs, (inputs, y), callbacks=train.ModelCheckpoint("two{epoch}.pt"), **every_option)
+assert_close(fitted(TwoInputs, (inputs, y), seed=9, resume_from="two1.pt", **every_option), whole, rtol=0, atol=0)
 as_one_process(plain, TensorDataset(X, y), class_weight="balanced")
 as_one_process(plain, [(X[:9], y[:9]), (X[9:], y[9:])])
+loaders = [DataLoader(TensorDataset(X, y), 16, True, num_workers=1, persistent_workers=True) for _ in range(2)]
+as_one_process(plain, *loaders)
 counted = Counted()
 fitted(plain, counted, epochs=1, batch_size=12)
 assert counted.loads == 60 // size
@@ -81,11 +87,35 @@ own = DataLoader(counted, 12 // size, sampler=DistributedSampler(counted, shuffl
 as_one_process(plain, own, DataLoader(counted, 12), class_weight="balanced")
 with pytest.raises(ValueError, match="different data"):
     fitted(plain, (X + rank, y))
+with pytest.raises(ValueError, match="different data or weights"):
+    fitted(plain, (X, y), sample_weight=weights + rank)
+with pytest.raises(ValueError, match="pad all to one length"):
+    fitted(plain, [(X[:4], y[: 4 * (rank + 1)].view(4, -1))])
+few = TensorDataset(X[: 5 * size], y[: 5 * size])  # each rank's last batch has one row, too few for a batch norm
+same_everywhere(fitted(noisy, DataLoader(few, 4, sampler=DistributedSampler(few))))
+
+
+def with_a_loss_that_learns_and_looks_inside(is_wrapped):
+    torch.manual_seed(rank * is_wrapped)
+    model, scale, hidden = plain(), nn.Parameter(torch.rand(())), {}
+    model[1].register_forward_hook(lambda layer, x, output: hidden.update(size=output.square().mean()))
+    optimizer, data = torch.optim.SGD([*model.parameters(), scale], 0.1), (X[:60], y[:60])
+
+    def loss(output, target):
+        return nn.functional.cross_entropy(output * scale, target) + hidden["size"]
+
+    history = train.fit(DDP(model) if is_wrapped else model, data, loss, optimizer, batch_size=12)
+    return model.state_dict(), scale, dict(history)
+
+
+result = with_a_loss_that_learns_and_looks_inside(True)
+assert_close(result, with_a_loss_that_learns_and_looks_inside(False), rtol=1e-5, atol=1e-5)
+same_everywhere(result)
 
 for data in (X, y), TensorDataset(X, y):
     straight = fitted(noisy, data, epochs=4)
     fitted(noisy, data, epochs=2, callbacks=train.ModelCheckpoint(f"by{rank}.pt"))
-    assert os.listdir() == ["by0.pt"]
+    assert [each.name for each in Path().glob("by*")] == ["by0.pt"]
     assert_close(fitted(noisy, data, seed=9, epochs=4, resume_from=Path("by0.pt")), straight, rtol=0, atol=0)
     same_everywhere(straight)
 noisy().load_state_dict(torch.load("by0.pt")["model"])

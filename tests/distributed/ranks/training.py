@@ -13,7 +13,8 @@ from torch.testing import assert_close
 
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-dist.init_process_group("nccl")
+assert dist.is_gloo_available() and not dist.is_nccl_available()
+dist.init_process_group(dist.Backend.NCCL)
 assert (dist.get_rank(), dist.get_world_size(dist.group.WORLD), dist.get_backend()) == (rank, size, "nccl")
 assert torch.get_num_threads() <= max(os.cpu_count() // size, 1)
 
