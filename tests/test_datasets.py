@@ -98,8 +98,8 @@ def test_download_is_checked_and_cached(tmp_path, monkeypatch, capsys, name):
             with pytest.raises(ValueError, match="MD5 hash of downloaded file.*does not match"):
                 load_mnist(name=name, mirror=mirror)
             assert not any((tmp_path / "tinygrad_np" / name).iterdir())
-            sums = [hashlib.md5((served / f"{file}-ubyte.gz").read_bytes()).hexdigest() for file in datasets._FILES]
-            monkeypatch.setitem(datasets._SOURCES, name, (mirror, " ".join(sums)))
+            sums = [hashlib.md5((served / f"{file}-ubyte.gz").read_bytes()).hexdigest() for file in datasets.FILES]
+            monkeypatch.setitem(datasets.SOURCES, name, (mirror, " ".join(sums)))
             for _ in range(2):
                 assert load_mnist(name=name)[0][1].tolist() == LABELS.tolist()
         finally:

@@ -20,8 +20,8 @@ from .ops.arguments import one_of
 __all__ = ["load_mnist"]
 
 _FILE_NAME = re.compile(r"(train|t10k)-(images|labels)[-.]idx[13][-.]ubyte(\.gz)?")
-_FILES = "train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"
-_SOURCES = {  # where each dataset is, and the MD5 sums that are published for its files
+FILES = "train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"
+SOURCES = {  # where each dataset is, and the MD5 sums that are published for its files
     "mnist": (
         "https://ossci-datasets.s3.amazonaws.com/mnist/",
         "f68b3c2dcbeaaa9fbdd348bbdeb94873 d53e105ee54ea40749a09fcbcd1e9432 "
@@ -51,7 +51,7 @@ def load_mnist(
     With no `root`, the dataset `name` is downloaded once into the user's cache, from its usual place or from `mirror`.
     """
     folder = _download(name, mirror) if root is None else _data_folder(Path(root).expanduser())
-    train, test = _read_split(folder, "train"), _read_split(folder, "t10k")
+    train, test = read_split(folder, "train"), read_split(folder, "t10k")
     if train[0].shape[1:] != test[0].shape[1:]:
         raise ValueError(
             f"{folder} has training images of {train[0].shape[1:]}, but test images of {test[0].shape[1:]}"
@@ -70,30 +70,30 @@ def load_mnist(
 
 
 def _download(name: str, mirror: str | None) -> Path:
-    url, sums = _SOURCES[one_of("name", name, _SOURCES)]
+    url, sums = SOURCES[one_of("name", name, SOURCES)]
     pooch = require("pooch")
-    registry = {f"{file}-ubyte.gz": f"md5:{digest}" for file, digest in zip(_FILES, sums.split())}
+    registry = {f"{file}-ubyte.gz": f"md5:{digest}" for file, digest in zip(FILES, sums.split())}
     cache = pooch.create(pooch.os_cache("tinygrad_np") / name, mirror or url, registry=registry)
     for file in registry:
         cache.fetch(file)
     return Path(cache.abspath)
 
 
-def _idx_files(folder: Path, prefix: str = "") -> list[Path]:
+def idx_files(folder: Path, prefix: str = "") -> list[Path]:
     return sorted(path for path in folder.glob(f"{prefix}*") if _FILE_NAME.fullmatch(path.name) and path.is_file())
 
 
 def _data_folder(root: Path) -> Path:
     """`root` itself, unless the files are in a `raw` folder below it."""
-    if _idx_files(root):
+    if idx_files(root):
         return root
-    below = [folder for folder in (root / "raw", *sorted(root.glob("*/raw"))) if _idx_files(folder)]
+    below = [folder for folder in (root / "raw", *sorted(root.glob("*/raw"))) if idx_files(folder)]
     if len(below) > 1:
         raise ValueError(f"{root} holds several datasets; pass one of {', '.join(map(str, below))}")
     return below[0] if below else root
 
 
-def _read_split(folder: Path, split: str) -> tuple[Values, Values]:
+def read_split(folder: Path, split: str) -> tuple[Values, Values]:
     images_file, labels_file = _find(folder, f"{split}-images", 3), _find(folder, f"{split}-labels", 1)
     images, labels = _read_idx(images_file, 3), _read_idx(labels_file, 1)
     if len(images) != len(labels):
@@ -102,7 +102,7 @@ def _read_split(folder: Path, split: str) -> tuple[Values, Values]:
 
 
 def _find(folder: Path, prefix: str, ndim: int) -> Path:
-    if found := _idx_files(folder, prefix):
+    if found := idx_files(folder, prefix):
         return found[0]
     raise FileNotFoundError(f"found no {prefix}-idx{ndim}-ubyte, with or without .gz, in {folder}")
 

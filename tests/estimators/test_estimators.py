@@ -137,6 +137,52 @@ def test_balanced_classes_are_sample_weights():
     assert_same(ours.set_params(class_weight="balanced").fit(X, y), theirs.fit(X, y, (65 / np.bincount(y))[y]))
 
 
+def test_class_weights_count_in_batches_of_one_row():
+    """With nothing to tell the rows apart, the best guess is the weighted share of the class."""
+    blank, y = np.zeros((40, 1)), np.arange(40) % 4 == 0
+    settings = {"solver": "sgd", "momentum": 0, "learning_rate_init": 0.01, "random_state": 0, "shuffle": False}
+    model = MLPClassifier((), batch_size=1, max_iter=40, tol=0, class_weight={False: 1, True: 9}, **settings)
+    assert model.fit(blank, y).predict_proba(blank)[0, 1] == pytest.approx(0.75, abs=0.01)
+    model = clone(model)
+    for row in np.arange(600) % 4:
+        model.partial_fit(blank[:1], y[[row]], classes=[False, True])
+    assert model.predict_proba(blank)[0, 1] == pytest.approx(0.75, abs=0.02)
+
+
+def test_a_lazy_module_is_built_and_rests_in_eval_mode_but_for_fitting():
+    def network(features, outputs):
+        return nn.Sequential(nn.LazyLinear(8), nn.BatchNorm1d(8), nn.BatchNorm1d(8).eval(), nn.Linear(8, outputs))
+
+    model = MLPClassifier(module=network, random_state=0)
+    for _ in range(3):
+        model.partial_fit(X, LABELS, classes=[0, 1, 2])
+    assert not any(each.training for each in model.module_.modules())
+    assert [each.num_batches_tracked.item() for each in model.module_[1:3]] == [3, 0]
+
+
+def test_the_module_of_an_unpickled_model_is_the_one_that_predicts():
+    model, other = (MLPClassifier(**QUICK | {"random_state": seed}).fit(X, LABELS) for seed in (0, 1))
+    model = pickle.loads(pickle.dumps(model))
+    model.module_.load_state_dict(other.module_.state_dict())
+    np.testing.assert_array_equal(model.predict_proba(X), other.predict_proba(X))
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_one_warning_names_the_columns_on_other_scales(solver):
+    table = pytest.importorskip("pandas").DataFrame(X * [1, 1, 1, 1e5], columns=["a", "b", "c", "income"])
+    model = MLPClassifier(**QUICK, solver=solver, warm_start=True)
+    with pytest.warns(tg.train.FeatureScaleWarning, match="'income'") as caught:
+        model.fit(table, LABELS).fit(table, LABELS)
+    assert [each.category for each in caught].count(tg.train.FeatureScaleWarning) == 1
+
+
+def test_a_warm_start_that_finds_nothing_better_ends_on_the_best_weights():
+    model = MLPClassifier(**QUICK, warm_start=True, early_stopping=True).fit(X, LABELS, X_val=X, y_val=LABELS)
+    best = model.predict_proba(X)
+    model.fit(X, (LABELS + 1) % 3, X_val=X, y_val=LABELS)
+    np.testing.assert_array_equal(model.predict_proba(X), best)
+
+
 def test_the_validation_curves_are_those_of_the_given_rows():
     model = MLPClassifier(**QUICK, dropout=0.2, batch_norm=True)
     model.fit(X[:100], LABELS[:100], X_val=X[100:], y_val=LABELS[100:])

@@ -147,7 +147,7 @@ class View(NamedTuple):
 
 @dataclass(eq=False)
 class Instruction:
-    """One operation. In an elementwise instruction, all views have one shape, and `op` is a name in `lower.functions`.
+    """One operation. In an elementwise instruction, all views have one shape, and `op` is a name in `llvm.functions`.
 
     A "matmul" works on equal blocks: out[i] is the sum of a[i, j] @ b[j]. Its inputs are the a, row by row, and the b.
     """

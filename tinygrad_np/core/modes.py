@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import inspect
+import itertools
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -34,6 +36,21 @@ state = ThreadState()
 def run(kernel: Callable[..., Any], *args: Any) -> Any:
     """Calls a function of NumPy arrays. Whatever the compiler has to see goes through here."""
     return state.runner().run(kernel, *args)
+
+
+@contextlib.contextmanager
+def kernels_in(context: Any) -> Iterator[None]:
+    """Within this block, `context.run` calls the kernels."""
+    previous, state.runner = state.runner, itertools.repeat(context).__next__
+    try:
+        yield
+    finally:
+        state.runner = previous
+
+
+def keep_eager(reason: str) -> None:
+    """Tells `compile`, if it is watching, that a replay would miss something."""
+    getattr(state.runner(), "hand_over", str)(reason)
 
 
 INNER_KERNELS: set[Callable[..., Any]] = set()

@@ -20,7 +20,7 @@ import numpy as np
 
 from ..compat.extras import require
 from ..compat.hardware import get_num_threads, set_num_threads, usable_cores
-from ..core import state
+from ..core.modes import keep_eager
 
 _ENDED = "has ended"
 _WIDTH = 120  # bytes in which a rank says what it is about to do
@@ -53,7 +53,7 @@ class Job:
 
     def meet(self, purpose: str) -> Any:
         """Returns the communicator, once every rank has come for the same purpose."""
-        keep_eager()
+        keep_eager("torch.distributed")
         mine, text = f"calls {purpose}".encode(), _WIDTH - 16
         mine = mine if len(mine) <= _WIDTH else b"%s... #%x" % (mine[:text], zlib.crc32(mine))
         for rank, theirs in enumerate(self._exchange(mine, self.timeout)):
@@ -98,11 +98,6 @@ class Job:
             self._abort()
         while set(self._exchange(_ENDED.encode(), math.inf)) != {_ENDED.encode()}:
             pass
-
-
-def keep_eager() -> None:
-    """Tells `compile`, if it is watching, that a replay would leave out the other ranks."""
-    getattr(state.runner(), "hand_over", str)("torch.distributed")
 
 
 started = functools.cache(Job)  # MPI starts only once in a process

@@ -21,10 +21,11 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from .. import nn, train
 from .._tensor import Tensor
 from ..autograd.models import float_dtype
-from ..core import wrap
-from ..core.dtypes import Values
+from ..core.dtypes import Values, from_numpy_dtype
 from ..train.arguments import as_count
 from ..train.arrays import Rows, as_numbers
+from ..train.inputs import warn_of_scales
+from ..train.tables import Columns
 from .network import ACTIVATIONS, PenalisedLoss, bind, build, initialise, linear_layers, seeded
 from .solvers import Batches, Progress, new_optimizer, rows_at_once, run_lbfgs
 
@@ -57,6 +58,11 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        if hasattr(self, "coefs_"):
+            self._take_coefs(copy=False)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")
 
@@ -72,21 +78,30 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self._check_combination(X_val is not None, y_val is not None, partial)
         is_new, random = not hasattr(self, "coefs_"), check_random_state(self.random_state)
         X, y = validate_data(self, X, y, reset=is_new, multi_output=True, **_INPUT)
-        weights = None if weights is None else _check_sample_weight(weights, X, ensure_non_negative=True)
-        truth, weights = self._encode(y, weights, is_whole=not partial)
-        if weights is not None and not weights.any():
+        shares = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
+        truth, weights = self._encode(y, shares, is_whole=not partial)
+        if not weights.any():
             raise ValueError("every row has a weight of zero, so there is nothing to learn from")
+        if not self._cancels_class_weights(truth):
+            shares = weights
+        elif not partial:
+            shares = shares * (weights.sum() / shares.sum())
         if is_new:
             self._start(X.shape[1], truth.shape[1], np.dtype(X.dtype if self.dtype == "auto" else self.dtype), random)
         else:
             self._take_coefs(copy=True)
         dtype = np.dtype(np.float32) if not partial and self._suits_float32(X, truth, weights) else self._dtype
-        data, validation = self._prepared(X, truth, weights, dtype), None
+        data, validation = self._prepared(X, dtype, truth, weights, shares), None
+        if is_new:
+            warn_of_scales(self.module_, data[0], Columns(list(getattr(self, "feature_names_in_", ()))))
         if X_val is not None:
             X_val, y_val = validate_data(self, X_val, y_val, reset=False, multi_output=True, **_INPUT)
-            validation = self._prepared(X_val, *self._encode(y_val, None, is_whole=False), dtype)
+            truth, weights = self._encode(y_val, np.ones(X_val.shape[0]), is_whole=False)
+            validation = self._prepared(X_val, dtype, truth, weights, weights)
         loss = PenalisedLoss(self.module_, self.out_activation_, self.alpha)
         draws = self.dropout or self.module is not None
+        for module, mode in self._modes:
+            module.training = mode
         try:
             self._cast(dtype)
             # With `t_` in the seed, each `partial_fit` drops other units.
@@ -98,24 +113,33 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         except train.TrainingDiverged as error:
             raise ValueError(f"The solver produced non-finite values: {error}") from error
         finally:
-            self.module_.zero_grad()
+            self.module_.eval().zero_grad()
             self._cast(self._dtype)
         layers = linear_layers(self.module_)
         self.coefs_ = [each.weight._array.T for each in layers]
         self.intercepts_ = [np.zeros(0) if each.bias is None else each.bias._array for each in layers]
         return self
 
-    def _suits_float32(self, X: Rows, truth: Values, weights: Values | None) -> bool:
+    def _batch_size(self, rows: int) -> int:
+        return int(min(_BATCH_SIZE if self.batch_size == "auto" else self.batch_size, rows))
+
+    def _cancels_class_weights(self, truth: Values) -> bool:
+        """A batch's loss is divided by its own sum of weights, which undoes them if it usually lacks a class."""
+        if getattr(self, "class_weight", None) is None or self.solver == "lbfgs":
+            return False
+        frequencies = truth.mean(0)
+        return bool(np.minimum(frequencies, 1 - frequencies).min() * self._batch_size(len(truth)) < 1)
+
+    def _suits_float32(self, X: Rows, truth: Values, weights: Values) -> bool:
         """Half the digits take half the time. That is worth it in a long run, and safe on values of a usual size."""
         products = X.shape[0] * sum(each.numel() for each in self.module_.parameters())
         if self.dtype != "auto" or self.solver == "lbfgs" or products < 10**7:
             return False
-        parts = [X, truth] if weights is None else [X, truth, weights]
-        return all(1e-4 < max(each.max(), -each.min()) < 1e4 for each in parts)
+        return all(1e-4 < max(each.max(), -each.min()) < 1e4 for each in (X, truth, weights))
 
     def _cast(self, dtype: np.dtype[Any]) -> None:
         if float_dtype(self.module_) != dtype:
-            self.module_.to(wrap(np.zeros(0, dtype)).dtype)
+            self.module_.to(from_numpy_dtype(dtype))
             if self._optimizer is not None:  # loading gives its state the weights' dtype
                 self._optimizer.load_state_dict(self._optimizer.state_dict())
 
@@ -144,9 +168,12 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         else:
             with seeded(random.randint(2**31)):
                 network = self.module(features, outputs)
-            if not isinstance(network, nn.Module):
-                raise TypeError(f"module must return an nn.Module, got {type(network).__name__}")
+                if not isinstance(network, nn.Module):
+                    raise TypeError(f"module must return an nn.Module, got {type(network).__name__}")
+                if any(isinstance(each, nn.UninitializedParameter) for each in network.parameters()):
+                    train.predict(network, np.zeros((2, features)))
         self.module_, self._dtype = network, dtype
+        self._modes = [(each, each.training) for each in network.modules()]  # it rests in eval mode between fits
         self._optimizer: Any = None
         self._best_state: Any = None
         fixed = *_LAYERS, "module", "dtype", "loss"
@@ -157,11 +184,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self.n_outputs_, self.n_layers_, self.out_activation_ = outputs, len(linear_layers(network)) + 1, self._link()
         self.n_iter_ = self.t_ = self._stalled_epochs = 0
 
-    def _prepared(self, X: Rows, truth: Values, weights: Values | None, dtype: np.dtype[Any]) -> tuple[Rows, Values]:
+    def _prepared(self, X: Rows, dtype: np.dtype[Any], truth: Values, *weights: Values) -> tuple[Rows, Values]:
         if truth.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {truth.shape[1]} outputs, but the model has {self.n_outputs_}")
-        target = np.column_stack([truth, np.ones(len(truth)) if weights is None else weights])
-        return as_numbers(X, "X", dtype), as_numbers(target, "y", dtype)
+        return as_numbers(X, "X", dtype), as_numbers(np.column_stack([truth, *weights]), "y", dtype)
 
     def _descend(self, data: Any, validation: Any, loss: PenalisedLoss, random: Any, partial: bool) -> None:
         x, target = data
@@ -174,7 +200,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self._start_curves(validation is not None)
         if not partial or self._optimizer is None:
             self._optimizer = new_optimizer(self)
-        size = min(_BATCH_SIZE if self.batch_size == "auto" else self.batch_size, len(target))
+        size = self._batch_size(len(target))
         if self.batch_size not in ("auto", size):
             warnings.warn(f"batch_size is clipped to the {len(target)} rows that there are", stacklevel=4)
         padding, rows_stand_alone = -len(target) % size, self.module is None and not self.batch_norm

@@ -85,7 +85,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         self._binarizer = LabelBinarizer().fit(y)
         self.classes_ = self._binarizer.classes_
 
-    def _encode(self, y: Any, weights: Values | None, is_whole: bool) -> tuple[Values, Values | None]:
+    def _encode(self, y: Any, weights: Values, is_whole: bool) -> tuple[Values, Values]:
         labels = _without_lone_column(y)
         if not hasattr(self, "classes_"):
             self._learn_classes(y if labels.ndim == 2 else labels)  # a sparse y makes sparse predictions
@@ -99,13 +99,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
                 given = {"classes": self.classes_, "y": labels, "sample_weight": weights}
                 self._class_weights = compute_class_weight(self.class_weight, **given)
             own = self._class_weights[self.classes_.searchsorted(labels)]
-            weights = own if weights is None else np.where(weights > 0, own, 0) * weights
+            weights = np.where(weights > 0, own, 0) * weights
         return self._binarizer.transform(labels), weights
 
     def _link(self) -> str:
         return "softmax" if self._binarizer.y_type_ == "multiclass" else "logistic"
 
-    def _score(self, truth: Values, outputs: Values, weights: Values | None) -> Any:
+    def _score(self, truth: Values, outputs: Values, weights: Values) -> Any:
         if self.out_activation_ == "softmax":
             return np.average(truth.argmax(1) == outputs.argmax(1), weights=weights)
         return np.average((truth == (outputs > 0.5)).all(1), weights=weights)
@@ -140,7 +140,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         outputs = self._outputs(X)
         return outputs.ravel() if self.n_outputs_ == 1 else outputs
 
-    def _encode(self, y: Any, weights: Values | None, is_whole: bool) -> tuple[Values, Values | None]:
+    def _encode(self, y: Any, weights: Values, is_whole: bool) -> tuple[Values, Values]:
         values = as_numbers(_without_lone_column(y), "y", np.dtype(float))
         if self.loss == "poisson" and values.min() < 0:
             raise ValueError(f'loss="poisson" needs targets of 0 or more, but y has {values.min()}')
@@ -149,5 +149,5 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     def _link(self) -> str:
         return "exp" if self.loss == "poisson" else "identity"
 
-    def _score(self, truth: Values, outputs: Values, weights: Values | None) -> Any:
+    def _score(self, truth: Values, outputs: Values, weights: Values) -> Any:
         return r2_score(truth, outputs, sample_weight=weights)

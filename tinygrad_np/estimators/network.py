@@ -71,7 +71,7 @@ def bind(parameter: Tensor | None, values: Values, copy: bool) -> None:
 class PenalisedLoss(Objective):
     """(The rows' summed loss + alpha / 2 * the squared weights) / the number of rows.
 
-    The targets' last column says how many times each row counts.
+    The targets have two more columns: how many times each row counts in that sum, and in that number.
     """
 
     def __init__(self, network: nn.Module, link: str, alpha: float) -> None:
@@ -91,7 +91,7 @@ class PenalisedLoss(Objective):
         return sum([(each * each).sum() for each in self.matrices]) * (self.alpha / 2)
 
     def summed(self, output: Tensor, target: Tensor) -> Any:
-        truth = target[:, :-1]
+        truth = target[:, :-2]
         if output.shape != truth.shape:
             raise ValueError(f"the module must give {list(truth.shape)} for this batch, but gives {list(output.shape)}")
         if self.link == "softmax":
@@ -102,7 +102,7 @@ class PenalisedLoss(Objective):
             losses = special.xlogy(truth, truth) - truth * (output + 1) + output.exp()
         else:
             losses = F.mse_loss(output, truth, reduction="none") / 2
-        return (losses * target[:, -1:]).sum()
+        return (losses * target[:, -2:-1]).sum()
 
     def of_batch(self, output: Tensor, target: Tensor) -> Any:
         loss = self.summed(output, target)

@@ -50,7 +50,7 @@ class Batches(ArrayBatches):
         for start in range(0, len(order), self.batch_size):
             rows = order[start : start + self.batch_size]
             y = self.y.take(rows, 0)
-            y[len(self.order) - start :, -1] = 0
+            y[len(self.order) - start :, -2:] = 0
             yield wrap(take_x(rows, 0)), wrap(y)
 
 
@@ -132,7 +132,7 @@ class Progress(train.Callback):
         output = train.predict(run.model, x, rows_at_once(x))
         model.validation_loss_curve_.append(float(loss.summed(output, wrap(target)) / loss.divisor(wrap(target))))
         values = model._linked(output)
-        score = float(model._score(target[:, :-1], values, target[:, -1])) if np.isfinite(values).all() else math.nan
+        score = float(model._score(target[:, :-2], values, target[:, -2])) if np.isfinite(values).all() else math.nan
         model.validation_scores_.append(score)
         return score
 

@@ -16,7 +16,7 @@ from ..core.arrays import add_into
 from ..core.backward import BackwardPass
 from ..core.differentiate import next_pass
 from ..core.dispatch import Kernel
-from ..core.modes import QUIET
+from ..core.modes import QUIET, keep_eager
 from ..core.trees import leaves, tree_map
 from ..random import Generator
 from .batched import Batched, Level, one_by_one, read_only, top_level
@@ -110,7 +110,7 @@ def _stay_eager(*_: Any) -> None:
 
 @contextlib.contextmanager
 def running(level: Level) -> Iterator[None]:
-    getattr(state.runner(), "hand_over", str)("vmap")
+    keep_eager("vmap")
     before = state.runner, state.listeners, next_pass.kind
     levels = (*getattr(state.runner, "levels", ()), level)
     state.runner, state.listeners, next_pass.kind = _Runner(levels), (*state.listeners, _stay_eager), _NoAccumulating

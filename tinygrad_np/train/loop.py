@@ -113,7 +113,7 @@ def fit(
         },
     )
     run.prepare(scheduler_metric, resume_from)
-    if isinstance(batches, ArrayBatches):
+    if type(batches) is ArrayBatches:  # an estimator, which has its own kind, warns only at its first call
         warn_of_scales(model, batches.x, run.columns)
     run.train()
     return run.history

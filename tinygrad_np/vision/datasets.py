@@ -115,8 +115,8 @@ class _ArrayDataset(VisionDataset):
 
 
 def _mnist_source(name: str) -> tuple[list[str], list[tuple[str, str]]]:
-    url, sums = idx._SOURCES[name]
-    return [url], [(f"{file}-ubyte.gz", md5) for file, md5 in zip(idx._FILES, sums.split())]
+    url, sums = idx.SOURCES[name]
+    return [url], [(f"{file}-ubyte.gz", md5) for file, md5 in zip(idx.FILES, sums.split())]
 
 
 class MNIST(_ArrayDataset):
@@ -134,13 +134,13 @@ class MNIST(_ArrayDataset):
     def download(self) -> None:
         """Fetches and unpacks the files that are missing, from the first mirror that answers."""
         for name, md5 in self.resources:
-            if idx._idx_files(Path(self.raw_folder), name.partition("-idx")[0]):
+            if idx.idx_files(Path(self.raw_folder), name.partition("-idx")[0]):
                 continue
             unpack = require("pooch").Decompress(name=name.removesuffix(".gz"))
             _fetch([mirror + name for mirror in self.mirrors], md5, self.raw_folder, name, unpack)
 
     def _tg_read(self) -> None:
-        images, labels = idx._read_split(Path(self.raw_folder), "train" if self.train else "t10k")
+        images, labels = idx.read_split(Path(self.raw_folder), "train" if self.train else "t10k")
         self.data, self.targets = wrap(images), wrap(labels.astype(np.int64))
 
     def _tg_targets(self, rows: Any) -> Any:

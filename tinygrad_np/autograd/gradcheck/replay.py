@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import run, state, wrap
+from ...core import run, wrap
 from ...core.arrays import chunks_of
 from ...core.dispatch import Kernel
 from ...core.dtypes import Values
-from ...core.modes import QUIET, no_grad
+from ...core.modes import QUIET, kernels_in, no_grad
 from ...core.trees import leaves, tree_map
 from ...func import vmap
 from ..functional import BATCH_ELEMENTS
@@ -25,11 +24,8 @@ class Recording:
     def __init__(self, call: Callable[[], list[Tensor]]) -> None:
         self.kernels: list[tuple[Kernel, Any, Any]] = []
         self.is_running = False  # a kernel, which may run inner ones
-        previous, state.runner = state.runner, itertools.repeat(self).__next__
-        try:
+        with kernels_in(self):
             self.outputs = [each._array for each in call()]
-        finally:
-            state.runner = previous
 
     def run(self, kernel: Kernel, *args: Any) -> Any:
         was_running, self.is_running = self.is_running, True

@@ -26,9 +26,8 @@ class Cost(NamedTuple):
         elements = sum(view.size for inst in instructions for view in inst.outs)
         products = sum(inst.outs[0].size * inst.ins[0].shape[-1] for inst in instructions if inst.op == "matmul")
         arithmetic = 1e-10 * elements + 4e-12 * products
-        kinds = len(
-            {(inst.op, *(view.shape for view in inst.outs)) for inst in instructions}
-        )  # each needs code of its own
+        # Each kind needs code of its own.
+        kinds = len({(inst.op, *(view.shape for view in inst.outs)) for inst in instructions})
         compiling = 0.01 + 2e-4 * len(instructions) + 1.5e-3 * kinds
         return cls(1e-6 * len(instructions) + arithmetic, 1e-4 * len(instructions) + 10 * arithmetic, compiling)
 

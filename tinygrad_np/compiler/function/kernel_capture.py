@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._tensor import Tensor
-from ...core import run, state
+from ...core import run
 from ...core.arrays import CHUNK
-from ...core.modes import INNER_KERNELS, QUIET
+from ...core.modes import INNER_KERNELS, QUIET, kernels_in
 from ...core.trees import leaves
 from ...optim.optimizer import Group, Optimizer, advance, step_pack, update_rule
 from ...optim.pack import Chunk, Pack, descend, row_runs
@@ -83,15 +83,6 @@ def _name(kernel: Callable[..., Any]) -> str:
     return str(getattr(kernel, "__qualname__", kernel))
 
 
-@contextlib.contextmanager
-def _kernels_in(context: Any) -> Iterator[None]:
-    previous, state.runner = state.runner, lambda: context
-    try:
-        yield
-    finally:
-        state.runner = previous
-
-
 class Scout:
     """Stands in for the context that kernels run in, while a call is watched."""
 
@@ -99,7 +90,7 @@ class Scout:
         self.watcher, self.kernels = Watcher(), 0
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        with _kernels_in(self):
+        with kernels_in(self):
             return self.watcher.call(function, args, kwargs)
 
     def run(self, kernel: Callable[..., Any], *args: Any) -> Any:

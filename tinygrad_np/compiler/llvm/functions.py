@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.dtypes import NumpyDtype
+from ...ops.elementwise.selection import extremes
 from .builder import BOOL
 
 Vector = Any  # a builder.Vector; its operators are made by factories, which mypy can't follow
@@ -110,9 +111,8 @@ def _erf_fit(end: float, degree: int) -> list[float]:
 
     chebyshev = np.polynomial.chebyshev
     series = chebyshev.chebinterpolate(np.vectorize(slope), degree)
-    series += chebyshev.chebinterpolate(
-        lambda t: np.vectorize(slope)(t) - chebyshev.chebval(t, series), degree
-    )  # its rounding
+    # A second fit corrects the first one's rounding.
+    series += chebyshev.chebinterpolate(lambda t: np.vectorize(slope)(t) - chebyshev.chebval(t, series), degree)
     return list(chebyshev.cheb2poly(series))
 
 
@@ -184,16 +184,10 @@ FUNCTIONS = (
 )
 
 
-def _extreme(dtype: NumpyDtype, sign: int) -> float:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).max if sign > 0 else np.iinfo(dtype).min
-    return sign * math.inf if dtype.kind == "f" else sign > 0
-
-
 REDUCTIONS: dict[str, Callable[[NumpyDtype], float]] = {  # with the value that each starts from
     "add": lambda dtype: 0,
     "logical_or": lambda dtype: 0,
     "logical_and": lambda dtype: 1,
-    "maximum": lambda dtype: _extreme(dtype, -1),
-    "minimum": lambda dtype: _extreme(dtype, 1),
+    "maximum": lambda dtype: extremes(dtype)[0],
+    "minimum": lambda dtype: extremes(dtype)[1],
 }

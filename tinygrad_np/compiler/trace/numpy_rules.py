@@ -39,7 +39,7 @@ def translate(tape: Tape, name: str, function: Any, out: Any, args: Any, options
             *args,
             **options,
         )
-    except (NoNativeCode, TypeError, OverflowError):  # the latter: an option that a rule lacks, a number out of range
+    except (NoNativeCode, TypeError, OverflowError):  # or an option that a rule lacks, or a number out of range
         del tape.instructions[start:]
         return False
     return True

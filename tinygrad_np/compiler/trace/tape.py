@@ -46,9 +46,7 @@ class Tape:
         self.instructions: list[Instruction] = []
         self.adopted: dict[Buffer, Values] = {}  # constants, with the arrays that they were copied from
         self.written: set[Buffer] = set()
-        self.joined: dict[
-            Buffer, tuple[View, int, list[View], Instruction]
-        ] = {}  # the whole, dim, pieces and last copy
+        self.joined: dict[Buffer, tuple[View, int, list[View], Instruction]] = {}  # whole, dim, pieces, last copy
         self._buffers: dict[int, tuple[Buffer, int, Any]] = {}  # by an array's id: buffer, address, reference
         self._numbers: dict[tuple[Any, bytes], View] = {}
 

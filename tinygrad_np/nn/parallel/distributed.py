@@ -13,8 +13,8 @@ from ..._tensor import Tensor
 from ...core import state, wrap
 from ...core.backward import BackwardPass
 from ...core.differentiate import followers
-from ...core.modes import QUIET
-from ...distributed.job import current, keep_eager
+from ...core.modes import QUIET, keep_eager
+from ...distributed.job import current
 from ...ops.arguments import refuse
 from ..modules.module import Module
 from ..parameter import Parameter, UninitializedParameter
@@ -82,7 +82,7 @@ class DistributedDataParallel(Module):
             copy_from_first_rank("tensors", [*weights, *(module.buffers() if at_start else ())])
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
-        keep_eager()  # even under no_sync, since the next call may be outside it
+        keep_eager("torch.distributed")  # even under no_sync, since the next call may be outside it
         if self.broadcast_buffers and self.require_forward_param_sync:
             copy_from_first_rank("buffers", self.module.buffers())
         self.require_forward_param_sync = state.grad_enabled and self.require_backward_grad_sync

@@ -41,7 +41,7 @@ _PURE_NUMPY = re.compile(r"numpy\.(_core\.(?!memmap|records)|lib\._(?!npyio|form
 _OUR_FOLDER, _PYTHONS_FOLDER = pathlib.Path(core.__file__).parents[1], sysconfig.get_path("stdlib")
 
 
-def is_ours(module: object) -> bool:
+def is_own(module: object) -> bool:
     file = getattr(sys.modules.get(str(module)), "__file__", None)
     return file is not None and pathlib.Path(file).is_relative_to(_OUR_FOLDER)
 
@@ -55,7 +55,7 @@ def origin(module: object) -> Origin:
     top = name.partition(".")[0]
     is_standard = top in sys.stdlib_module_names and (not file or pathlib.Path(file).is_relative_to(_PYTHONS_FOLDER))
     is_dependency = top in ("numpy", "scipy", "threadpoolctl")
-    is_helper = is_standard or is_dependency or top.startswith("namedtuple_") or is_ours(name)
+    is_helper = is_standard or is_dependency or top.startswith("namedtuple_") or is_own(name)
     return Origin.HELPER if is_helper else Origin.USER
 
 

@@ -40,7 +40,7 @@ def same_value(new: Any, old: Any) -> bool:
 
 
 class Guard:
-    """`reach.py` fills it in."""
+    """`roots.py` and `walk.py` fill it in."""
 
     holds: Test
 

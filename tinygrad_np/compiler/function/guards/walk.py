@@ -53,7 +53,7 @@ def _members_of(kind: type) -> Mapping[str, Any]:
 def _is_harmless(helper: types.FunctionType) -> bool:
     """All named tuples share their methods' code, so the library's own use of it shows on the user's. So do views."""
     is_shared = helper.__code__.co_qualname.startswith(("namedtuple.", "MappingView.__init__"))
-    return is_shared or covered.is_ours(helper.__module__)
+    return is_shared or covered.is_own(helper.__module__)
 
 
 def _key(function: types.FunctionType) -> Key:
@@ -126,7 +126,7 @@ class Walk:
             self._class(value, source)
         elif issubclass(kind, types.ModuleType):
             self.refer(kind, source) if kind is not types.ModuleType else None
-            whole = self.reflects and not covered.is_ours(vars(value).get("__name__"))
+            whole = self.reflects and not covered.is_own(vars(value).get("__name__"))
             self._entries(vars(value), self.named, source, whole)
         elif kind is types.BuiltinMethodType and type(value.__self__) in (types.ModuleType, type(None)):
             self._callee_in_c(value, source)
@@ -314,7 +314,7 @@ class Walk:
             wanted = self._module(value, source)
         elif issubclass(kind, Optimizer):
             wanted = self._optimizer(value, source)
-        elif any(origin(base.__module__) is Origin.PURE and covered.is_ours(base.__module__) for base in kind.__mro__):
+        elif any(origin(base.__module__) is Origin.PURE and covered.is_own(base.__module__) for base in kind.__mro__):
             whole = True  # the library may read its attributes in any way
         elif issubclass(kind, types.SimpleNamespace):
             whole |= self.mentions.compares_or_formats or not self.met.isdisjoint(("str", "repr", "index", "count"))
