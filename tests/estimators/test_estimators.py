@@ -179,7 +179,7 @@ def test_one_warning_names_the_columns_on_other_scales(solver):
 def test_a_warm_start_that_finds_nothing_better_ends_on_the_best_weights():
     model = MLPClassifier(**QUICK, warm_start=True, early_stopping=True).fit(X, LABELS, X_val=X, y_val=LABELS)
     best = model.predict_proba(X)
-    model.fit(X, (LABELS + 1) % 3, X_val=X, y_val=LABELS)
+    model.fit(X, LABELS, X_val=X, y_val=(LABELS + 1) % 3)
     np.testing.assert_array_equal(model.predict_proba(X), best)
 
 
