@@ -22,6 +22,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks  # noqa: E402
 
 from tinygrad_np.estimators import MLPClassifier, MLPRegressor  # noqa: E402
 from tinygrad_np.estimators.network import ACTIVATIONS  # noqa: E402
+from tinygrad_np.estimators.solvers import Progress  # noqa: E402
 
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")]
 
@@ -94,6 +95,14 @@ def test_solvers_and_schedules_on_sparse_rows(settings):
 def test_a_fit_that_is_long_enough_to_be_compiled():
     models = both(MLPClassifier, batch_size=8, max_iter=200, n_iter_no_change=200, learning_rate_init=0.001)
     assert_same(*(each.fit(X, LABELS, WEIGHTS) for each in models))
+
+
+def test_one_compiled_step_serves_the_short_last_batch_too(monkeypatch):
+    pytest.importorskip("llvmlite")
+    runs = []
+    monkeypatch.setattr(Progress, "on_train_end", lambda self, run: runs.append(run))
+    MLPClassifier((8,), batch_size=8, max_iter=200, n_iter_no_change=200).fit(X, LABELS)
+    assert runs[0].stepper.compiled.explain().replays == 200 * 17 - 3
 
 
 def test_rows_of_weight_zero_are_not_taken_for_padding():

@@ -6,6 +6,7 @@ import dis
 import functools
 import importlib.util
 import itertools
+import sys
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from .executed_lines import Visit, Watcher
 
 _LOADS_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _NAMES_ATTRIBUTE = (*_LOADS_ATTRIBUTE, "STORE_ATTR", "DELETE_ATTR", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+_FLAG_BITS = {"LOAD_ATTR": 1, "LOAD_SUPER_ATTR": 2} if sys.version_info >= (3, 12) else {}  # below the name's number
 _SEEDING = {getattr(each, "__code__", None) for each in vars(Generator).values()}
 
 
@@ -34,7 +36,13 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 
 @functools.lru_cache(maxsize=2048)
 def attributes_in(code: CodeType) -> frozenset[str]:
-    return frozenset(each.argval for each in _instructions(code) if each.opname in _NAMES_ATTRIBUTE)
+    """Straight from the bytes: a step runs so much library code that `dis` would add a fifth to compiling it."""
+    names, extension, bytecode = set(), 0, code.co_code
+    for opcode, argument in zip(bytecode[::2], bytecode[1::2]):
+        if (kind := dis.opname[opcode]) in _NAMES_ATTRIBUTE:
+            names.add(code.co_names[(extension | argument) >> _FLAG_BITS.get(kind, 0)])
+        extension = (extension | argument) << 8 if kind == "EXTENDED_ARG" else 0
+    return frozenset(names)
 
 
 def globals_in(code: CodeType) -> Iterator[tuple[str, tuple[str, ...]]]:
