@@ -102,16 +102,59 @@ def _check_places(job: Job, places: list[Any]) -> None:
         raise ValueError(f"the list needs a place for each of {job.size} ranks, but has {len(places)}")
 
 
+def _destination(job: Job, dst: int | None, places: list[Any] | None) -> int:
+    dst = _root(job, dst or 0)
+    if (job.rank == dst) != bool(places):
+        raise ValueError(f"the list must be given on rank {dst}, the destination, and on no other")
+    return dst
+
+
+def _rows(job: Job, tensor: Tensor, name: str) -> Values:
+    """Each rank's values."""
+    values = _values(tensor)
+    rows = np.empty((job.size, values.size), values.dtype)
+    job.meet(f"{name}({_described(values)})").Allgather(values.view(np.uint8), rows.view(np.uint8))
+    return rows
+
+
+def _gather(job: Job, tensor: Tensor, places: list[Tensor] | None, name: str) -> None:
+    if places is not None:
+        _check_places(job, places)
+        if any((each.numel(), each.dtype) != (tensor.numel(), tensor.dtype) for each in places):
+            raise ValueError(f"each tensor of the list must hold {_described(_values(tensor))}, as the one sent does")
+    for place, row in zip(places or (), _rows(job, tensor, name)):
+        _store(place, row)
+
+
 def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Any = None, async_op: bool = False) -> Work | None:
     """Copies each rank's tensor into its place in every rank's list. All have one size."""
-    job, values = current(group), _values(tensor)
-    _check_places(job, tensor_list)
-    if any((each.numel(), each.dtype) != (values.size, tensor.dtype) for each in tensor_list):
-        raise ValueError(f"each tensor of the list must hold {_described(values)}, as the one that is sent does")
-    rows = np.empty((job.size, values.size), values.dtype)
-    job.meet(f"all_gather({_described(values)})").Allgather(values.view(np.uint8), rows.view(np.uint8))
-    for place, row in zip(tensor_list, rows):
-        _store(place, row)
+    _gather(current(group), tensor, tensor_list, "all_gather")
+    return Work() if async_op else None
+
+
+def gather(
+    tensor: Tensor,
+    gather_list: list[Tensor] | None = None,
+    dst: int | None = None,
+    group: Any = None,
+    async_op: bool = False,
+    group_dst: int | None = None,
+) -> Work | None:
+    """`all_gather`, into the list of rank `dst` alone, by default the first."""
+    job = current(group)
+    dst = _destination(job, group_dst if dst is None else dst, gather_list)
+    _gather(job, tensor, gather_list or None, f"gather to {dst}")
+    return Work() if async_op else None
+
+
+def all_gather_into_tensor(
+    output_tensor: Tensor, input_tensor: Tensor, group: Any = None, async_op: bool = False
+) -> Work | None:
+    """`all_gather`, with the ranks' tensors joined or stacked along the first dim."""
+    rows = _rows(current(group), input_tensor, "all_gather_into_tensor")
+    if (output_tensor.numel(), output_tensor.dtype) != (rows.size, input_tensor.dtype):
+        raise RuntimeError(f"the output must hold {_described(rows)}, but holds {_described(_values(output_tensor))}")
+    _store(output_tensor, rows)
     return Work() if async_op else None
 
 
@@ -120,6 +163,22 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Any = None) -> No
     job = current(group)
     _check_places(job, object_list)
     object_list[:] = job.meet("all_gather_object").allgather(obj)
+
+
+def gather_object(
+    obj: Any,
+    object_gather_list: list[Any] | None = None,
+    dst: int | None = None,
+    group: Any = None,
+    group_dst: int | None = None,
+) -> None:
+    """`all_gather_object`, into the list of rank `dst` alone, by default the first."""
+    job = current(group)
+    dst = _destination(job, group_dst if dst is None else dst, object_gather_list)
+    objects = job.meet(f"gather_object(dst={dst})").gather(obj, dst)
+    if object_gather_list:
+        _check_places(job, object_gather_list)
+        object_gather_list[:] = objects
 
 
 def broadcast_object_list(

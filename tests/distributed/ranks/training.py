@@ -38,6 +38,13 @@ def collectives():
     dist.all_gather_object(objects, {"rank": rank})
     dist.broadcast_object_list(message, src=size - 1)
     assert objects == [{"rank": each} for each in range(size)] and message == [size - 1, size]
+    places, objects = ([torch.zeros(()) for _ in range(size)], [None] * size) if rank == 1 else (None, None)
+    dist.gather(torch.tensor(rank + 1.0), places, dst=1)
+    dist.gather_object(rank + 1, objects, dst=1)
+    assert rank != 1 or places == objects == everyone.tolist()
+    joined = torch.zeros(size, 2, dtype=torch.int64)
+    dist.all_gather_into_tensor(joined, torch.tensor([[rank, -rank]]))
+    assert joined.tolist() == [[each, -each] for each in range(size)]
     try:
         dist.all_reduce(torch.ones(rank + 1))
     except dist.DistError as error:
