@@ -33,7 +33,7 @@ def test_memory_is_flat_over_a_hundred_thousand_steps(compiled):
     gc.disable()
     tracemalloc.start()
     try:
-        train(1000)
+        train(1000 if compiled else 100_000)  # by when the last of its rare kernels has turned native
         before = tracemalloc.get_traced_memory()[0]
         assert train(100_000) < 3
         assert tracemalloc.get_traced_memory()[0] - before < 50_000  # half a byte a step

@@ -54,6 +54,14 @@ def test_a_long_loop_turns_native_with_the_same_bits_however_slow_llvm_is(tmp_pa
     assert script(tmp_path, SLOW_LLVM) == first
 
 
+@pytest.mark.parametrize("period", [2, 3, 6])
+def test_passes_that_take_turns_all_turn_native(period, tmp_path, monkeypatch):
+    monkeypatch.delenv("TINYGRAD_NP_JIT", raising=False)
+    turns = f"import itertools; signs = itertools.cycle({[True] + [False] * (period - 1)})"
+    text = SCRIPT.replace("model(x).square()", "(model(x).abs().exp() if next(signs) else model(x).square())")
+    assert python(text.format(setup=turns, steps=6000), tmp_path).count("native: backward through") == 2
+
+
 def test_a_short_loop_does_not_import_llvmlite(tmp_path):
     _, imported, report = script(tmp_path, steps=30)
     assert imported == "False" and "native: " not in report and "pay for compiling" in report

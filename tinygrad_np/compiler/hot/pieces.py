@@ -55,13 +55,16 @@ class Piece:
     last_sample: float = -math.inf  # that it was in, before the present one
     attempts: int = 0  # at compiling it. A variant may miss, as when a float that it has pinned changes.
     is_threaded: bool = False  # by BLAS
-    is_due: bool = False  # to be traced in this sample
+    is_due: bool = False  # to be traced when a sample meets it
     is_native: bool = False
     reason: str | None = None  # why it stays in NumPy for good
 
+    def is_rare(self, sample: int) -> bool:
+        return self.last_sample < sample - 3
+
     def is_ripe(self, sample: int) -> bool:
         """Whether the time that NumPy has spent on it would have paid for compiling it."""
-        cost = self.cost + 0.02 * (self.last_sample < sample - 3)  # a rare one has a run of LLVM to itself
+        cost = self.cost + 0.02 * self.is_rare(sample)  # it then has a run of LLVM to itself
         return self.spent > cost * 4**self.attempts and self.last_sample >= 0 and not self.reason
 
     def estimate(self, kernel: Any, args: Sequence[Any], result: Any, products: int) -> None:

@@ -26,6 +26,7 @@ RATE = 0.3  # of the program's time may go to compiling, and so may half the Num
 HEAD_START, START_UP = 0.0, 0.05  # the seconds that it begins with, and what importing llvmlite takes
 PYTHON, NODE, SAMPLING = 3e-6, 1.5e-6, 8e-6  # around each kernel, for each node's turn, and for sampling a call
 MAX_PIECES, MAX_VARIANTS, MAX_CALLS, MAX_GAP = 4096, 512, 5000, 200
+PATIENCE = 20  # samples for which a chosen piece is waited for
 _KERNELS = (types.FunctionType, np.ufunc, types.BuiltinFunctionType)
 
 
@@ -158,25 +159,28 @@ class Policy:
         self._elapsed += sample.weight * seconds
         self._funds += RATE * sample.weight * seconds
         self._install(sample)
-        self._choose(sample)
+        expects_more = self._choose(sample)
         for piece in sample.pieces:
             piece.last_sample = self._samples
         self._samples, self._rules = self._samples + 1, []
         if self._history and self._samples < 2:
             return 0
         # Sampling takes 3% of the time, and less while nothing happens. Uneven gaps meet each of several passes.
-        self._quiet_samples = 0 if self._due or sample.new_seconds > seconds / 4 else self._quiet_samples + 1
+        self._quiet_samples = 0 if expects_more or sample.new_seconds > seconds / 4 else self._quiet_samples + 1
         gap = min(int(SAMPLING * sample.calls / (0.03 * seconds + 1e-9) * (1 + self._quiet_samples / 4)), MAX_GAP)
-        gap = 0 if self._due else gap + self._samples % 2 * bool(gap)
+        gap = 0 if expects_more else gap + self._samples % 2 * bool(gap)
         self._weight = gap + 1
         return gap
 
-    def _choose(self, sample: _Sample) -> None:
-        """Marks the pieces that the next sample is to trace, the most rewarding first."""
+    def _choose(self, sample: _Sample) -> bool:
+        """Marks pieces to be traced when a sample next meets them, and says whether the very next one is likely to.
+
+        They may have to wait: a GAN's two passes take turns, and a short last batch comes once in an epoch.
+        """
         for piece in self._due:
-            self._funds += piece.cost * piece.is_due  # it didn't come again
-            piece.is_due = False
-        self._due = []
+            if piece.is_due and (piece in sample.pieces or piece.last_sample < self._samples - PATIENCE):
+                piece.is_due, self._funds = False, self._funds + piece.cost
+        self._due = [each for each in self._due if each.is_due]
         if len(self.pieces) > MAX_PIECES:
             self.pieces = {
                 key: piece for key, piece in self.pieces.items() if piece.is_native or piece in sample.pieces
@@ -193,9 +197,11 @@ class Policy:
                 self.workshop = Workshop(self.spare_variants or {})
             except Exception as error:
                 self.failure, self._funds = f"llvmlite can't be used: {error}", -math.inf
+        waiting = len(self._due)
         for piece in itertools.takewhile(lambda each: self.workshop and self._funds > each.cost / 2, ripe):
             piece.is_due, self._funds = True, self._funds - piece.cost
             self._due.append(piece)
+        return not all(each.is_rare(self._samples) for each in self._due[waiting:])
 
     def _install(self, sample: _Sample) -> None:
         if workshop := self.workshop:
