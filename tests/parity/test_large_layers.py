@@ -85,6 +85,7 @@ def test_multihead_attention_adds_float_masks(need_weights):
 @pytest.mark.parametrize(("name", "options"), [("RNN", {}), ("GRU", {}), ("LSTM", {}), ("LSTM", {"proj_size": 2})])
 def test_deep_recurrent_nets_in_blocks(name, options, packed, monkeypatch):
     monkeypatch.setattr(recurrent, "_LEAST_COLUMNS", 1)
+    monkeypatch.setattr("tinygrad_np.nn.modules.recurrent._LEAST_WIDTH", 1)
 
     def program(lib, x):
         module = getattr(lib.nn, name)(3, 4, 2, batch_first=True, bidirectional=True, dtype=lib.float64, **options)
@@ -96,6 +97,19 @@ def test_deep_recurrent_nets_in_blocks(name, options, packed, monkeypatch):
         )
 
     agree(program, (4, 13, 3))
+
+
+@pytest.mark.parametrize(("name", "options"), [("RNN", {"nonlinearity": "relu"}), ("GRU", {}), ("LSTM", {})])
+def test_many_packed_sequences_from_a_given_state(name, options):
+    lengths = np.random.default_rng(0).integers(1, 12, 37).tolist()
+
+    def program(lib, x, h, c):
+        module = getattr(lib.nn, name)(3, 4, 2, bidirectional=True, dtype=lib.float64, **options)
+        packed = lib.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
+        out, state = module(packed, (h, c) if name == "LSTM" else h + c)
+        return tuple(out), state, *lib.autograd.grad(out.data.sum(), list(module.parameters()), retain_graph=True)
+
+    agree(program, (11, 37, 3), (4, 37, 4), (4, 37, 4))
 
 
 @pytest.mark.parametrize("batch_first", [False, True])

@@ -15,7 +15,7 @@ from ...core.arrays import Shape, as_contiguous, chunks_of
 from ...core.blas import product
 from ...core.modes import inner
 from ...ops.arguments import apply_wide
-from ...ops.elementwise.selection import masked
+from ...ops.elementwise.selection import masked, select, where
 from ...ops.elementwise.unary import relu_op
 from ...ops.movement.shape import cat, stack
 from .layers import linear
@@ -145,18 +145,27 @@ def _cell_vjp(g: Array, x: Array, h: Array, w_ih: Array, w_hh: Array, mode: str,
     return product(ih.mT, w_ih), grad_h, _transposed(grad_c), *grad_parameters
 
 
+def _if_active(active: Array, new: Array, old: Array) -> Array:
+    """A step passes over the sequences that are not `active`, which hold only padding there. None means all are."""
+    return new if active is None or new is None else select(active, new, old)
+
+
 @inner
-def _time_step(x: Array, h: Array, c: Array, weight: Array, mode: str) -> Any:
+def _time_step(x: Array, h: Array, c: Array, active: Array, weight: Array, mode: str) -> Any:
     hx = _joined([h, _transposed(x)])
-    h, c, saved = CELLS[mode].step(product(weight, hx), h, c)
-    return h, c, _transposed(h), hx, saved
+    new_h, new_c, saved = CELLS[mode].step(product(weight, hx), h, c)
+    h = _if_active(active, new_h, h)
+    return h, _if_active(active, new_c, c), _transposed(h), hx, saved
 
 
 @inner
-def _time_step_vjp(g: Array, grad_h: Array, grad_c: Array, w_hh_t: Array, saved: Any, mode: str) -> Any:
-    grad_preact, direct, grad_c = CELLS[mode].vjp(_transposed(g) + grad_h, grad_c, *saved)
-    grad_h = product(w_hh_t, grad_preact)
-    return grad_preact, grad_h if direct is None else grad_h + direct, grad_c
+def _time_step_vjp(g: Array, grad_h: Array, grad_c: Array, active: Array, w_hh_t: Array, saved: Any, mode: str) -> Any:
+    grad_h = _transposed(g) + grad_h
+    grad_preact, direct, grad_old_c = CELLS[mode].vjp(grad_h, grad_c, *saved)
+    grad_preact = grad_preact if active is None else masked(grad_preact, active)
+    grad_old_h = product(w_hh_t, grad_preact)
+    grad_old_h = grad_old_h if direct is None else grad_old_h + direct
+    return grad_preact, _if_active(active, grad_old_h, grad_h), _if_active(active, grad_old_c, grad_c)
 
 
 @inner
@@ -167,24 +176,30 @@ def _weight_vjp(weight: Array, so_far: Array, grad_preacts: list[Array], hx: lis
     return grad if so_far is None else so_far + grad, x_starts and product(grad_preact.T, weight[:, x_starts:])
 
 
-def _scan(x: Array, h: Array, c: Array, weight: Array, mode: str, x_needs_grad: bool) -> Any:
+def _rows(active: Array, steps: int) -> list[Array]:
+    return [None] * steps if active is None else list(active)
+
+
+def _scan(x: Array, h: Array, c: Array, weight: Array, active: Array, mode: str, x_needs_grad: bool) -> Any:
     """Runs over x (time, batch, feature), with one matrix product for each step."""
     h, c, steps = _transposed(h), _transposed(c), []
-    for row in as_contiguous(x):
-        h, c, *rest = _time_step(row, h, c, weight, mode)
+    for row, on in zip(as_contiguous(x), _rows(active, len(x))):
+        h, c, *rest = _time_step(row, h, c, on, weight, mode)
         steps.append(rest)
     outputs, hx, saved = map(list, zip(*steps))
     return _stacked(outputs if c is None else [*outputs, _transposed(c)]), hx, saved
 
 
-def _scan_vjp(g: Array, weight: Array, mode: str, x_needs_grad: bool, hx: Any, saved: Any, shape: Shape) -> Any:
-    g, steps, width = as_contiguous(g), shape[0], g.shape[2]
+def _scan_vjp(
+    g: Array, weight: Array, active: Array, mode: str, x_needs_grad: bool, hx: Any, saved: Any, shape: Shape
+) -> Any:
+    g, steps, width, on = as_contiguous(g), shape[0], g.shape[2], _rows(active, shape[0])
     grad_h, grad_c = masked(_transposed(g[0]), False), _transposed(g[-1]) if len(g) > steps else None
     w_hh_t, grad_weight, grad_x = _transposed(weight[:, :width]), None, []
     for chunk in reversed(chunks_of(steps, shape[1], max(weight.shape[1], _LEAST_COLUMNS))):
         grad_preacts = []
         for time in reversed(range(chunk.start, chunk.stop)):
-            grad_preact, grad_h, grad_c = _time_step_vjp(g[time], grad_h, grad_c, w_hh_t, saved[time], mode)
+            grad_preact, grad_h, grad_c = _time_step_vjp(g[time], grad_h, grad_c, on[time], w_hh_t, saved[time], mode)
             grad_preacts.append(grad_preact)
         x_starts = width if x_needs_grad else None
         grad_weight, part = _weight_vjp(weight, grad_weight, grad_preacts[::-1], hx[chunk], x_starts)
@@ -220,15 +235,16 @@ class Recurrence:
         biases = [] if self.b_ih is None else [Tensor.add(*self.cell.align(self.b_ih[:, None], self.b_hh[:, None]))]
         return cat([hh, ih, *biases], 1)
 
-    def run(self, x: Tensor, state: State) -> tuple[Tensor, State]:
-        """The outputs for x (time, batch, feature), and the last state."""
+    def run(self, x: Tensor, state: State, active: Tensor | None) -> tuple[Tensor, State]:
+        """The outputs for x (time, batch, feature), and the last state. `active` (time, batch) is False at padding."""
         if len(x) == 1 or self.projection is not None:
             outputs = []
-            for row in x:
-                state = self.step(row, state)
+            for row, on in zip(x, _rows(active, len(x))):
+                new = self.step(row, state)
+                state = new if on is None else [where(on[:, None], *pair) for pair in zip(new, state)]
                 outputs.append(state[0])
             return stack(outputs), state
         steps, c = len(x), state[1] if state[1:] else None
         x = x if self.b_ih is None else pad(x, (0, 1), value=1)
-        out = apply_wide(_scan_op, x, state[0], c, self.weight, self.mode, x.requires_grad)
+        out = apply_wide(_scan_op, x, state[0], c, self.weight, active, self.mode, x.requires_grad)
         return (out, [out[-1]]) if c is None else (out[:steps], [out[steps - 1], out[steps]])

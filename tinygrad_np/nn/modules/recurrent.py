@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 from ..._tensor import Tensor
-from ...core import dtypes, is_tensor
+from ...core import apply, dtypes, is_tensor
 from ...core.devices import Device
 from ...core.overrides import refuses_overrides
 from ...ops.arguments import require_floating, require_same_dtype, require_tensor
+from ...ops.creation import arange, tensor
+from ...ops.inplace import put
 from ...ops.movement.shape import cat, stack
 from .. import functional as F
 from .. import init
@@ -24,6 +25,8 @@ from .module import Module
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNCell"]
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+_LEAST_WIDTH = 8  # a step on fewer sequences takes nearly as long
+Span = tuple[Tensor, Tensor | None]  # (time, batch, feature), and a mask (time, batch) if some of that is padding
 
 
 def _rnn_mode(nonlinearity: str) -> str:
@@ -148,7 +151,7 @@ class GRUCell(_Cell):
     "_init_flat_weights", "_update_flat_weights", "_weights_have_changed",
 )  # fmt: skip
 class _Layers(_Recurrent):
-    """A stack of layers. Each runs over spans of time in which the batch has one size; a plain batch is one span."""
+    """A stack of layers. Each runs over spans of time in which the batch has one width; a plain batch is one span."""
 
     _tg_mode = property(lambda self: self.mode)
     _tg_proj_size = property(lambda self: self.proj_size)
@@ -207,7 +210,7 @@ class _Layers(_Recurrent):
         state = self._tg_first_state(input, hx, self.num_layers * (1 + self.bidirectional), *x.shape[1:-1])
         if not batched:
             x, state = x.unsqueeze(1), [each.unsqueeze(1) for each in state]
-        (out,), state = self.__run_layers([x], state if hx is None else self.__permuted(state, None))
+        [(out, _)], state = self.__run_layers([(x, None)], state if hx is None else self.__permuted(state, None))
         if not batched:
             out, state = out.squeeze(1), [each.squeeze(1) for each in state]
         return out.transpose(0, 1) if self.batch_first and batched else out, self.permute_hidden(_returned(state), None)
@@ -223,44 +226,64 @@ class _Layers(_Recurrent):
         data, batch_sizes, order, inverse = input
         if data.ndim != 2:
             raise RuntimeError(f"packed data must have 2 dimensions, got shape {list(data.shape)}")
-        shapes = [(len(list(steps)), batch) for batch, steps in itertools.groupby(batch_sizes.tolist())]
-        parts = data.split([steps * batch for steps, batch in shapes])
-        state = self._tg_first_state(data, hx, self.num_layers * (1 + self.bidirectional), shapes[0][1])
-        spans = [part.reshape(*shape, -1) for part, shape in zip(parts, shapes)]
+        sizes = batch_sizes.tolist()
+        state = self._tg_first_state(data, hx, self.num_layers * (1 + self.bidirectional), sizes[0])
+        spans = _padded_spans(data, sizes)
         spans, state = self.__run_layers(spans, state if hx is None else self.__permuted(state, order))
-        output = input._replace(data=cat([span.flatten(0, 1) for span in spans]))
+        output = input._replace(data=cat([x.flatten(0, 1) if active is None else x[active] for x, active in spans]))
         return output, self.permute_hidden(_returned(state), inverse)
 
-    def __run_layers(self, spans: list[Tensor], first: State) -> tuple[list[Tensor], State]:
+    def __run_layers(self, spans: list[Span], first: State) -> tuple[list[Span], State]:
         last: list[State] = []
         for layer in range(self.num_layers):
             if layer:
-                spans = [F.dropout(span, self.dropout, self.training) for span in spans]
+                spans = [(F.dropout(x, self.dropout, self.training), active) for x, active in spans]
             directions = []
             for backwards, suffix in enumerate(self.__suffixes(layer)):
                 state = [each[len(last)] for each in first]
                 outputs, state = self.__run_spans(_reversed(spans) if backwards else spans, state, suffix)
-                directions.append(_reversed(outputs) if backwards else outputs)
+                directions.append([each.flip(0) for each in reversed(outputs)] if backwards else outputs)
                 last.append(state)
-            spans = [cat(pair, 2) for pair in zip(*directions)] if self.bidirectional else directions[0]
+            outputs = [cat(pair, 2) for pair in zip(*directions)] if self.bidirectional else directions[0]
+            spans = [(output, active) for output, (_, active) in zip(outputs, spans)]
         return spans, [stack(each) for each in zip(*last)]
 
-    def __run_spans(self, spans: Sequence[Tensor], state: State, suffix: str) -> tuple[list[Tensor], State]:
+    def __run_spans(self, spans: list[Span], state: State, suffix: str) -> tuple[list[Tensor], State]:
         """Sequences that a span leaves out keep their state."""
-        outputs, batch, recurrence = [], len(state[0]), self._tg_recurrence(suffix, spans[0], state)
-        for span in spans:
-            active = span.shape[1]
-            output, running = recurrence.run(span, state if active == batch else [each[:active] for each in state])
+        outputs, batch, recurrence = [], len(state[0]), self._tg_recurrence(suffix, spans[0][0], state)
+        for x, active in spans:
+            width = x.shape[1]
+            output, running = recurrence.run(x, state if width == batch else [each[:width] for each in state], active)
             outputs.append(output)
-            state = running if active == batch else [cat([new, old[active:]]) for new, old in zip(running, state)]
+            state = running if width == batch else [cat([new, old[width:]]) for new, old in zip(running, state)]
         return outputs, state
 
     def extra_repr(self) -> str:
         return self._tg_summary(proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)
 
 
-def _reversed(spans: list[Tensor]) -> list[Tensor]:
-    return [span.flip(0) for span in reversed(spans)]
+def _reversed(spans: list[Span]) -> list[Span]:
+    return [(x.flip(0), active if active is None else active.flip(0)) for x, active in reversed(spans)]
+
+
+def _padded_spans(data: Tensor, sizes: list[int]) -> list[Span]:
+    """Packed rows, in spans that halve in width. Few widths mean few ops, and shapes that native code meets again."""
+
+    def width_for(size: int) -> int:
+        width = sizes[0]
+        while width // 2 >= max(size, _LEAST_WIDTH):
+            width //= 2
+        return width
+
+    groups = [(width, list(group)) for width, group in itertools.groupby(sizes, width_for)]
+    spans: list[Span] = []
+    for rows, (width, group) in zip(data.split([sum(group) for _, group in groups]), groups):
+        if min(group) == width:
+            spans.append((rows.reshape(len(group), width, -1), None))
+        else:
+            active = arange(width) < tensor(group)[:, None]
+            spans.append((apply(put, rows.new_zeros(len(group), width, rows.shape[1]), rows, active), active))
+    return spans
 
 
 class RNN(_Layers):
