@@ -107,7 +107,8 @@ def test_many_packed_sequences_from_a_given_state(name, options):
         module = getattr(lib.nn, name)(3, 4, 2, bidirectional=True, dtype=lib.float64, **options)
         packed = lib.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
         out, state = module(packed, (h, c) if name == "LSTM" else h + c)
-        return tuple(out), state, *lib.autograd.grad(out.data.sum(), list(module.parameters()), retain_graph=True)
+        out = lib.nn.utils.rnn.pad_packed_sequence(out)[0]  # PyTorch packs equally long sequences in no set order
+        return out, state, *lib.autograd.grad(out.sum(), list(module.parameters()), retain_graph=True)
 
     agree(program, (11, 37, 3), (4, 37, 4), (4, 37, 4))
 
