@@ -41,7 +41,8 @@ def cell_with(cells, source):
 
 
 def test_each_explorer_is_shown_inline(cells):
-    pages = [cell.outputs[-1].data["text/html"] for cell in cells if "viz.explore" in cell.source]
+    outputs = [each for cell in cells if "viz.explore" in cell.source for each in cell.outputs]
+    pages = [each.data["text/html"] for each in outputs if "data" in each]  # what C libraries print may come later
     assert len(pages) == 3
     for page, text in zip(pages, ["relu", "4 + 3 = 7", "Tanh"]):
         assert page.startswith("<iframe") and "svg" in page and text in page
