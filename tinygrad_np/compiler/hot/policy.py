@@ -139,7 +139,10 @@ class Policy:
             self._credits_rules = True
         if not graph.attempts:
             graph.name = f"backward through {len(nodes)} ops"
-            graph.seconds = NODE * len(nodes) + sum(each.seconds for each in rules)
+            seconds = NODE * len(nodes) + PYTHON * sample.inner_calls + sum(each.seconds for each in rules)
+            if seconds < graph.seconds:  # the rules that have turned native by themselves leave it less to gain
+                graph.spent *= seconds / graph.seconds
+            graph.seconds = seconds
             graph.cost = 0.001 * len(set(rules)) + 0.0005 * max(len(rules), len(nodes)) + 10 * graph.seconds
             graph.cost += 0.004 * sample.inner_calls  # their loop would be unrolled
         graph.spent += sample.weight * graph.seconds
