@@ -3,12 +3,14 @@
     python benchmarks/operations.py [PATTERN ...] [--sizes tiny medium large] [--over RATIO]
 
 A pattern is a regular expression that picks cases by their text. Each library has a process of its own.
+Ours runs on NumPy alone, since a case is timed too briefly to turn native.
 """
 
 import argparse
 import functools
 import importlib
 import multiprocessing
+import os
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -122,6 +124,7 @@ def main():
         parser.error(f"no case matches {args.patterns}")
     jobs = [(case, size, backward) for size in args.sizes for case in cases for backward in (False, True)]
 
+    os.environ["TINYGRAD_NP_JIT"] = "0"
     workers = {library: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for library in LIBRARIES}
     times = {library: [] for library in LIBRARIES}
     for start in range(0, len(jobs), 2 * TURN):

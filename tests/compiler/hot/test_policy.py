@@ -62,6 +62,19 @@ def test_passes_that_take_turns_all_turn_native(period, tmp_path, monkeypatch):
     assert python(text.format(setup=turns, steps=6000), tmp_path).count("native: backward through") == 2
 
 
+def test_a_large_model_after_a_small_one_soon_turns_native(tmp_path, monkeypatch):
+    monkeypatch.delenv("TINYGRAD_NP_JIT", raising=False)
+    second = """
+from tinygrad_np.compiler import hot
+while hot._thread.policy.countdown < 150:
+    model(x).square().mean().backward()
+for _ in range(100):
+    model(tg.ones(8192, 32)).square().mean().backward()
+print("then", *tg.compiler.report().native)
+"""
+    assert "8192" in python(SCRIPT.format(setup="", steps=6000) + second, tmp_path).partition("then ")[2]
+
+
 def test_a_short_loop_does_not_import_llvmlite(tmp_path):
     _, imported, report = script(tmp_path, steps=30)
     assert imported == "False" and "native: " not in report and "pay for compiling" in report

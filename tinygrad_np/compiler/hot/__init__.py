@@ -113,8 +113,11 @@ class HotPass(BackwardPass):
             self.captured, self.wanted = dict.fromkeys(inputs), set(inputs)
         if policy.sample:
             policy.sample_backward(policy.sample, self, args)
-        elif not self.finish_natively(policy.attempt(BACKWARD, *args)):
+        elif self.finish_natively(policy.attempt(BACKWARD, *args)):
+            policy.misses = 0
+        else:
             self.walk_and_finish(*args)
+            policy.missed()
         policy.countdown -= 1
         if policy.countdown <= 0 and state.runner == policy.runner:
             policy.turn()

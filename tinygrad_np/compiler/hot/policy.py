@@ -26,6 +26,7 @@ RATE = 0.3  # of the program's time may go to compiling, and so may half the Num
 HEAD_START, START_UP = 0.0, 0.05  # the seconds that it begins with, and what importing llvmlite takes
 PYTHON, NODE, SAMPLING = 3e-6, 1.5e-6, 8e-6  # around each kernel, for each node's turn, and for sampling a call
 MAX_PIECES, MAX_VARIANTS, MAX_CALLS, MAX_GAP = 4096, 512, 5000, 200
+SURPRISE = 8  # misses
 PATIENCE = 20  # samples for which a chosen piece is waited for
 _KERNELS = (types.FunctionType, np.ufunc, types.BuiltinFunctionType)
 
@@ -57,6 +58,7 @@ class Policy:
         self.attempt: Any = _miss  # attempt(kernel, *args) runs native code, or gives NotImplemented
         self.sample: _Sample | None = None
         self.countdown: float = 1 if history else 4  # backward passes until the next `turn`
+        self.misses = math.inf  # passes that NumPy has run since the last native one
         self.workshop: Workshop | None = None
         self.failure: str | None = None  # why nothing can turn native
         self.spare_variants: Any = earlier and (
@@ -126,6 +128,7 @@ class Policy:
         nodes = nodes_below(args[0])
         graph = self._piece(sample, (BACKWARD, hash(tuple([(node.plan, node.shape) for node in nodes]))))
         if engine.finish_natively(self.attempt(BACKWARD, *args)):
+            self.misses = 0
             return self._count_native(sample, graph)
         if graph.is_due and self.workshop:
             self.workshop.trace_backward(graph, args)
@@ -149,6 +152,12 @@ class Policy:
         return None
 
     # Between samples
+
+    def missed(self) -> None:
+        """Several misses in a row mean another model, which should not sit out a gap that suited the last one."""
+        self.misses += 1
+        if self.misses == SURPRISE and self.countdown < math.inf:
+            self.countdown, self._weight, self._quiet_samples = 1, SURPRISE, 0
 
     def turn(self) -> None:
         """Begins or ends a sample, at the end of a backward pass."""
