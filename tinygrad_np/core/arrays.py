@@ -205,12 +205,8 @@ def _add_rows(table: Any, rows: Any, values: Any) -> None:
     if before > 1:  # np.add.at is fast only on flat arrays
         rows = np.arange(0, before * count, count)[:, None] + rows
     if width % 2 == 0 and table.dtype.char in "fd":  # as complex numbers, two elements share an index
-        pair = table.dtype.char.upper()
-        table, values, width = (
-            table.view(pair),
-            np.ascontiguousarray(values, table.dtype).ravel().view(pair),
-            width // 2,
-        )
+        pair, width = table.dtype.char.upper(), width // 2
+        table, values = table.view(pair), np.ascontiguousarray(values, table.dtype).ravel().view(pair)
     if width > 1:
         rows = rows[..., None] * width + np.arange(width)
     np.add.at(table.reshape(-1), rows.reshape(-1), values.reshape(-1))

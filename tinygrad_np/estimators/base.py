@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import warnings
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -47,6 +48,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         "module": [callable, None],
         "dtype": [StrOptions({"auto", "float32", "float64"})],
     }
+
+    _modes: Sequence[tuple[nn.Module, bool]] = ()  # to train in; the network rests in eval mode between fits
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         for name, value in arguments.items():
@@ -173,7 +176,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
                 if any(isinstance(each, nn.UninitializedParameter) for each in network.parameters()):
                     train.predict(network, np.zeros((2, features)))
         self.module_, self._dtype = network, dtype
-        self._modes = [(each, each.training) for each in network.modules()]  # it rests in eval mode between fits
+        self._modes = [(each, each.training) for each in network.modules()]
         self._optimizer: Any = None
         self._best_state: Any = None
         fixed = *_LAYERS, "module", "dtype", "loss"
