@@ -20,7 +20,7 @@ from ..optim.lr_scheduler import LRScheduler
 from ..random import Generator, get_rng_state, set_rng_state
 from ..serialization import save
 from ..train.arguments import as_count
-from ..train.arrays import Rows, as_array, check_rows, is_sparse, read_table
+from ..train.arrays import Rows, as_array, check_rows, is_sparse, is_wide, read_table
 from ..train.callbacks import as_callbacks
 from ..train.checkpoint import load_versioned, plain, split_seed
 from ..train.history import Path
@@ -28,7 +28,6 @@ from ..train.objective import LOSSES, Loss, Objective
 from ..train.optimizers import OPTIMIZERS, as_optimizer, optimizer_for
 from ..train.tables import Columns, column_names, remember_columns
 from ..train.tally import Metric, listed
-from ..train.weights import is_wide
 from .layers import Input, Layer, build, check_next, lacks_input, widths
 from .losses import MissingLoss, loss_state, restored_loss
 from .tasks import (

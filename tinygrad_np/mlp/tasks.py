@@ -14,10 +14,9 @@ from ..core.dtypes import Values
 from ..nn import functional as F
 from ..ops.creation import eye
 from ..ops.movement.shape import cat
-from ..train.arrays import as_array, read_table
+from ..train.arrays import as_array, is_wide, read_table
 from ..train.objective import Kind, Loss, Objective, for_metric, matched
 from ..train.tables import column_names, headers
-from ..train.weights import is_wide
 
 
 def distinct_labels(y: Values, name: str) -> Values:

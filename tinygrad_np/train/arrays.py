@@ -55,6 +55,11 @@ def is_sparse(data: Any) -> bool:
     return hasattr(type(data), "tocsr") and data.ndim == 2
 
 
+def is_wide(rows: Values) -> bool:
+    """Whether a row holds more than one value."""
+    return rows.shape[1:] not in ((), (1,))
+
+
 def row_taker(rows: Rows) -> Callable[[Values, int], Values]:
     """`rows.take`, which also makes the chosen rows of a sparse matrix dense."""
     return (lambda chosen, axis: rows[chosen].toarray()) if is_sparse(rows) else rows.take

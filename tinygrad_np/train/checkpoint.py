@@ -44,11 +44,26 @@ def load_versioned(path: Path, format: str, version: int, writer: str) -> dict[s
     return saved
 
 
-def _generators(run: Run) -> list[Generator]:
-    loaders = run.batches, run.validation
+def _generators(loaders: tuple[Any, ...]) -> list[Generator]:
     owners = [*loaders, *(getattr(loader, "sampler", None) for loader in loaders)]
     found = (getattr(owner, "generator", None) for owner in owners)
     return [default_generator, *(each for each in found if isinstance(each, Generator))]
+
+
+def random_state(*loaders: Any) -> dict[str, Any]:
+    """Of all that the batches of these loaders may draw from."""
+    return {
+        "generators": [each.get_state() for each in _generators(loaders)],
+        "numpy_random": np.random.get_state(),  # datasets often augment with these two
+        "python_random": random.getstate(),
+    }
+
+
+def set_random_state(saved: dict[str, Any], *loaders: Any) -> None:
+    for generator, state in zip(_generators(loaders), saved["generators"]):
+        generator.set_state(state)
+    np.random.set_state(saved["numpy_random"])
+    random.setstate(saved["python_random"])
 
 
 def _callbacks(run: Run) -> dict[tuple[str, int], Callback]:
@@ -71,9 +86,7 @@ def capture(run: Run) -> Any:
         "history": run.history,
         "seconds": run.history.seconds,
         "callbacks": {key: each.state_dict() for key, each in _callbacks(run).items()},
-        "generators": [each.get_state() for each in _generators(run)],
-        "numpy_random": np.random.get_state(),  # datasets often augment with these two
-        "python_random": random.getstate(),
+        **random_state(run.batches, run.validation),
     }
     return plain(state)
 
@@ -120,7 +133,4 @@ def resume(run: Run, path: Path) -> None:
         run.scheduler.load_state_dict(saved["scheduler"])
     run.history.update(saved["history"])
     run.history.seconds = saved["seconds"]
-    for generator, state in zip(_generators(run), saved["generators"]):
-        generator.set_state(state)
-    np.random.set_state(saved["numpy_random"])
-    random.setstate(saved["python_random"])
+    set_random_state(saved, run.batches, run.validation)

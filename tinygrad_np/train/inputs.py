@@ -19,6 +19,7 @@ from ..core.dtypes import Values
 from ..core.overrides import is_ours
 from .arrays import Rows, as_numbers, is_sparse, row_taker
 from .tables import Columns
+from .wrappers import uncompiled, unwrapped
 
 _NEED_FLOATS = nn.Linear, nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm
 MOST_INPUTS = 16  # more parts of one shape are rows, as `X, y = zip(*pairs)` gives them
@@ -99,8 +100,7 @@ def _takes(forward: Callable[..., Any], count: int, names: tuple[str, ...] = ())
 
 def _forward(model: nn.Module) -> Callable[..., Any]:
     """The `forward` whose signature counts: a wrapper's passes anything on."""
-    inner = getattr(model, "_orig_mod", model)
-    return type(inner.module if type(inner).__name__ == "DistributedDataParallel" else inner).forward
+    return type(uncompiled(unwrapped(model))).forward
 
 
 def call(model: nn.Module, x: Any) -> Any:

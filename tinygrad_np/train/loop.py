@@ -29,14 +29,15 @@ from .callbacks import Callback, ModelCheckpoint, ProgressBar, as_callbacks, log
 from .history import History, Path
 from .inputs import as_inputs, batch_taker, call, row_count, warn_of_scales
 from .objective import METRICS, Loss, Objective
-from .optimizers import optimizer_for, steps_each_batch
-from .parallel import OneProcess, ranks_for, unwrapped
+from .optimizers import optimizer_for, steps_each_batch, trained_by
+from .parallel import OneProcess, ranks_for
 from .recovery import NotFinite, fault_in
 from .split import split_rows, strata
 from .stepper import Stepper
 from .tables import Columns, known_columns, remember_columns
 from .tally import Metric, Metrics, Tally, add_metric, keyed
 from .weights import SAMPLES_ONLY, ClassWeights, Weighting
+from .wrappers import unwrapped
 
 
 class TrainingDiverged(FloatingPointError):
@@ -179,7 +180,7 @@ class Run:
     def outside_weights(self) -> list[Tensor]:
         """Those that the optimizer trains and the model doesn't hold, such as a loss's own."""
         held = set(self.model.parameters())
-        return [each for group in self.optimizer.param_groups for each in group["params"] if each not in held]
+        return [each for each in trained_by(self.optimizer) if each not in held]
 
     def stop(self, reason: str = "a callback stopped it") -> None:
         """Ends training after this batch. The epoch so far is validated and recorded."""

@@ -15,6 +15,7 @@ from ..core.dtypes import Values
 from ..core.overrides import is_ours
 from ..nn import functional as F
 from .arguments import resolve
+from .arrays import is_wide
 
 # Each name, with the method of Objective that computes it, which is also its key in the history.
 LOSSES = {
@@ -149,7 +150,7 @@ class Objective:
     def _threshold(self, output: Tensor) -> float | None:
         """Where each unit passes from class 0 to class 1, if the units stand alone."""
         if self.given == "CrossEntropy":
-            return 0 if output._array.shape[1:] in ((), (1,)) else None
+            return None if is_wide(output._array) else 0
         return next((value for function, value in _THRESHOLDS.items() if function is self.function), None)
 
     def check_labels(self, output: Tensor, labels: Values) -> None:
@@ -240,7 +241,7 @@ class Objective:
     # The losses and metrics that have names
 
     def cross_entropy(self, output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
-        if self.is_binary or output._array.shape[1:] in ((), (1,)):
+        if self.is_binary or not is_wide(output._array):
             return self.binary_cross_entropy(output, target, reduction)
         if target._array.shape == output._array.shape and target._array.dtype.kind != "f":
             raise RuntimeError('y has a column for each unit: make one-hot rows floats, or use "BinaryCrossEntropy"')
@@ -274,14 +275,14 @@ class Objective:
         scores, truth = output.numpy(force=True), target.numpy(force=True)
         if (threshold := self._threshold(output)) is not None:
             _check_binary(truth)
-            shape = (-1,) if scores.shape[1:] in ((), (1,)) else scores.shape
+            shape = scores.shape if is_wide(scores) else (-1,)
             return (truth > 0.5).reshape(shape).astype(int), (scores > threshold).reshape(shape).astype(int)
         labelled = self._labelled(scores, truth)
         return labelled and (labelled[0], labelled[1].argmax(1))
 
     def _labelled(self, scores: Values, truth: Values) -> tuple[Values, Values] | None:
         """The labels that count, each with its row of scores; None unless there is a score for each class."""
-        if scores.shape[1:] in ((), (1,)):
+        if not is_wide(scores):
             return None
         if truth.shape == scores.shape and self.is_classwise:
             truth = truth.argmax(1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import nn, optim
+from .._tensor import Tensor
 from ..ops.arguments import one_of
 from ..optim import Optimizer
 from ..optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
@@ -26,10 +27,14 @@ def as_optimizer(optimizer: str | Optimizer | None, scheduler: LRScheduler | Non
     return made
 
 
+def trained_by(optimizer: Optimizer) -> list[Tensor]:
+    return [each for group in optimizer.param_groups for each in group["params"]]
+
+
 def optimizer_for(model: nn.Module, optimizer: str | Optimizer | None, scheduler: LRScheduler | None) -> Optimizer:
     """Makes an optimizer from its name, or gives the model's parameters to one that has none."""
     made = as_optimizer(optimizer, scheduler)
-    ours, theirs = list(model.parameters()), {each for group in made.param_groups for each in group["params"]}
+    ours, theirs = list(model.parameters()), set(trained_by(made))
     if not ours:
         raise ValueError("the model has no parameters to train")
     if not theirs:

@@ -24,27 +24,20 @@ from ..core.trees import leaves, with_leaves
 from ..distributed.job import current
 from ..nn.parallel.distributed import DistributedDataParallel, copy_from_first_rank
 from ..ops.movement.shape import cat
-from ..random import default_generator, manual_seed
+from ..random import manual_seed
 from ..utils.data import DataLoader, DistributedSampler, IterableDataset, default_collate
 from ..utils.data.sampler import draw_seed
 from .batches import ArrayBatches, pairs
 from .callbacks import Callback, ModelCheckpoint, ProgressBar, TensorBoard
+from .checkpoint import random_state, set_random_state
 from .inputs import call, each_input
+from .wrappers import parallel_wrapper, unwrapped
 
 if TYPE_CHECKING:
     from .loop import Run
 
 _LEAST_ROWS = 2  # in a share, as batch norm needs
 Regroup = Callable[[Iterator[Any]], Iterator[Any]]  # applied to a rank's own batches
-
-
-def _wrapper(model: nn.Module) -> DistributedDataParallel | None:
-    found = getattr(model, "_orig_mod", model)  # `compile` may have been applied on top
-    return found if isinstance(found, DistributedDataParallel) else None
-
-
-def unwrapped(model: nn.Module) -> nn.Module:
-    return model if (wrapper := _wrapper(model)) is None else wrapper.module
 
 
 def _from_all(what: str, value: Any) -> list[Any]:
@@ -207,15 +200,9 @@ def _in_first_ranks_order(data: Iterable[Any]) -> Iterator[Any]:
 
     So the first rank's random state decides everything, and a checkpoint needs no other.
     """
-    owners = data, getattr(data, "sampler", None)
-    generators = [default_generator, *filter(None, (getattr(each, "generator", None) for each in owners))]
-    own = [each.get_state() for each in generators], np.random.get_state(), random.getstate()
-    states, numpys, pythons = _from_first("the random state", own)
+    state = _from_first("the random state", random_state(data))
     if rank := current().rank:
-        for generator, state in zip(generators, states):
-            generator.set_state(state)
-        np.random.set_state(numpys)
-        random.setstate(pythons)
+        set_random_state(state, data)
     rest = pairs(data)
     first = next(rest)
     if rank:
@@ -226,6 +213,6 @@ def _in_first_ranks_order(data: Iterable[Any]) -> Iterator[Any]:
 
 
 def ranks_for(model: nn.Module) -> OneProcess:
-    if (wrapper := _wrapper(model)) is not None and current().size > 1:
+    if (wrapper := parallel_wrapper(model)) is not None and current().size > 1:
         return Ranks(SplitModel(wrapper))
     return OneProcess(unwrapped(model))

@@ -15,6 +15,7 @@ from ..autograd.models import tensors_in
 from ..core import run, wrap
 from ..core.dtypes import Values
 from ..optim import Optimizer
+from .optimizers import trained_by
 
 _SMALL = 2**14  # values in a buffer that is copied at every step
 
@@ -92,7 +93,7 @@ class LastGood:
         self.snapshot = self.take(place)
 
     def _weights(self) -> dict[Tensor, str]:
-        held = (each for group in self.optimizer.param_groups for each in group["params"])
+        held = trained_by(self.optimizer)
         names = {each: f"the optimizer's parameter {at}" for at, each in enumerate(held)}
         return names | {each: name for module in self.modules for name, each in module.named_parameters()}
 

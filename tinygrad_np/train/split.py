@@ -7,8 +7,8 @@ import numbers
 import numpy as np
 
 from ..core.dtypes import Values
+from .arrays import is_wide
 from .objective import Objective
-from .weights import is_wide
 
 
 def strata(y: Values, objective: Objective, classifies: bool) -> Values:

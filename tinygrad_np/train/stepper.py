@@ -19,6 +19,7 @@ from ..optim.optimizer import Optimizer, Standard
 from .batches import ArrayBatches, known_length
 from .inputs import call
 from .objective import Objective
+from .optimizers import trained_by
 from .recovery import LastGood, NotFinite, copy_buffers, is_tame, restore_buffers
 from .stock import is_stock
 from .weights import Weighted, weighted_loss
@@ -91,7 +92,7 @@ class Stepper:
     def look_again(self) -> None:
         """Ends this epoch's replays if user code has become part of the step."""
         if self.max_grad_norm is not None:
-            self.trained[:] = [each for group in self.optimizer.param_groups for each in group["params"]]
+            self.trained[:] = trained_by(self.optimizer)
         if self.rehearsals and not is_stock(self.model, self.objective, self.optimizer):
             self.rehearsals = {}
 
@@ -170,8 +171,7 @@ class Stepper:
                 (loss * weighted.gain if weighted else loss).backward()
                 if self.max_grad_norm is not None:
                     clip_grad_norm_(self.trained, self.max_grad_norm)
-                grads = [each._grad for group in optimizer.param_groups for each in group["params"]]
-                if is_tame([each._array for each in grads if each is not None]):
+                if is_tame([each._grad._array for each in trained_by(optimizer) if each._grad is not None]):
                     self._update()
                 else:
                     self._try_wild_gradients()

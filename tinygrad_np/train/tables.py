@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import nn
 from ..core.dtypes import Values
+from .wrappers import uncompiled
 
 _ATTRIBUTE = "_tinygrad_np_columns"  # on the model, so that copies and pickles of it know them too
 
@@ -21,7 +22,7 @@ class Columns(NamedTuple):
 
 
 def _attributes(model: nn.Module) -> dict[str, Any]:
-    return vars(getattr(model, "_orig_mod", model))  # a compiled module shares its original's
+    return vars(uncompiled(model))  # a compiled module shares its original's
 
 
 def known_columns(model: nn.Module) -> Columns:

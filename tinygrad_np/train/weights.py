@@ -11,7 +11,7 @@ import numpy as np
 from .._tensor import Tensor
 from ..core import wrap
 from ..core.dtypes import Values
-from .arrays import as_numbers
+from .arrays import as_numbers, is_wide
 from .inputs import each_input
 from .objective import Objective, leading
 
@@ -26,10 +26,6 @@ def as_weights(given: Any, name: str, count: int, unit: str = "rows") -> Values:
     if not weights.any():
         raise ValueError(f"{name} is zero for all {unit}")
     return weights
-
-
-def is_wide(y: Values) -> bool:
-    return y.shape[1:] not in ((), (1,))
 
 
 class ClassWeights:
